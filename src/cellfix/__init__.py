@@ -1,0 +1,1 @@
+"""Locate devices from 5G signals where GNSS fails."""

@@ -1,0 +1,1 @@
+"""Beam reports, beam maps and their calibration."""

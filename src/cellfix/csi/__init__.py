@@ -1,0 +1,1 @@
+"""Channel state: data sets, networks, training and locating."""

@@ -1,0 +1,1 @@
+"""Error statistics, plots and the HTML report."""

@@ -1,0 +1,1 @@
+"""Simulated walks and ray-traced channels."""

@@ -1,0 +1,1 @@
+"""Cells, stations, buildings and the local metric frame."""

@@ -1,0 +1,1 @@
+"""The particle filter that turns measurements into tracks."""
