@@ -1,0 +1,151 @@
+"""Stored data sets: one HDF5 file of labelled samples, holding either traced paths or measured CSI."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from cellfix.csi.channels import Csi, Indices, Paths, synthesise
+from cellfix.errors import InputError
+from cellfix.site.frame import Floats
+from cellfix.site.stations import Site
+from cellfix.storage import PathLike, replacing
+
+FORMAT, VERSION = "cellfix-csi-data", 1
+_PATH_TYPES = {"count": np.uint32, "gain": np.complex64, "delay_s": np.float32, "direction": np.float32}
+
+
+class CsiSource(Protocol):
+    """CSI that is read a batch at a time, so that it need not fit in memory."""
+
+    def __len__(self) -> int: ...
+
+    def csi(self, samples: Indices) -> Csi: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """What is known of each sample besides its CSI."""
+
+    position_m: Floats | None = None  # [sample, 3]
+    time_s: Floats | None = None  # Unix seconds
+    device: NDArray[np.object_] | None = None
+    route: NDArray[np.object_] | None = None
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: values for name, values in vars(self).items() if values is not None}
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    site: Site
+    samples: Samples
+    channels: Paths | Csi
+    source: str = "the data set"  # for messages
+
+    def __len__(self) -> int:
+        return len(self.channels)
+
+    @property
+    def traced(self) -> bool:
+        return isinstance(self.channels, Paths)
+
+    @property
+    def position_m(self) -> Floats:
+        if self.samples.position_m is None:
+            raise InputError(f"{self.source}: it has no positions; import it with x_m and y_m in the --samples table")
+        return self.samples.position_m
+
+    def csi(self, samples: Indices) -> Csi:
+        if isinstance(self.channels, Paths):
+            return synthesise(self.site, self.channels, samples)
+        return self.channels[samples]
+
+
+@contextmanager
+def _writing(path: PathLike, site: Site, samples: Samples) -> Iterator[h5py.File]:
+    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
+        file.attrs.update(format=FORMAT, version=VERSION, site=site.model_dump_json())
+        for name, values in samples.columns().items():
+            file.create_dataset(name, data=values, dtype=h5py.string_dtype() if values.dtype == object else float)
+        yield file
+
+
+def write_paths(path: PathLike, site: Site, samples: Samples, parts: Callable[[], Iterable[Paths]]) -> None:
+    """Store the parts end to end. They are read twice, first for their sizes, and never held together."""
+    sizes = np.sum([(len(part), len(part.gain)) for part in parts()], axis=0)
+    shapes = {"count": (sizes[0], len(site.stations)), "direction": (sizes[1], 3)}
+    with _writing(path, site, samples) as file:
+        for name, dtype in _PATH_TYPES.items():
+            file.create_dataset(f"paths/{name}", shapes.get(name, (sizes[1],)), dtype)
+        written = dict.fromkeys(_PATH_TYPES, 0)
+        for part in parts():
+            for name, start in written.items():
+                written[name] += len(values := getattr(part, name))
+                file[f"paths/{name}"][start : written[name]] = values
+
+
+def write_csi(path: PathLike, site: Site, samples: Samples, source: CsiSource, batches: Sequence[Indices]) -> None:
+    with _writing(path, site, samples) as file:
+        stored = file.create_dataset("csi", (len(source), *site.csi_shape), np.complex64)
+        for batch in batches:
+            stored[batch[0] : batch[-1] + 1] = source.csi(batch)
+
+
+def is_dataset(path: PathLike) -> bool:
+    if not (Path(path).is_file() and h5py.is_hdf5(path)):
+        return False
+    with _reading(path) as file:
+        return bool(file.attrs.get("format") == FORMAT)
+
+
+@contextmanager
+def _reading(path: PathLike) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path) as file:
+            yield file
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as fault:
+        raise InputError(f"{path}: the file is damaged or cut short: {fault}") from None
+
+
+def open_dataset(path: PathLike) -> Dataset:
+    """Open a data set. Its large arrays are mapped, not loaded."""
+    if not is_dataset(path):
+        cause = "it is not a CSI data set" if Path(path).exists() else "there is no such file"
+        raise InputError(f"{path}: {cause}; make one with cellfix csi simulate or cellfix csi import")
+    with _reading(path) as file:
+        if file.attrs["version"] > VERSION:
+            raise InputError(f"{path}: it has format version {file.attrs['version']}; upgrade cellfix to read it")
+        site = Site.checked(path, file.attrs["site"])
+
+        def mapped(name: str, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
+            stored = file[name]
+            if stored.shape != shape or stored.dtype != dtype:
+                raise ValueError(f"{name} is {stored.dtype} {stored.shape}, not {np.dtype(dtype)} {shape}")
+            if (offset := stored.id.get_offset()) is None:  # empty, or repacked with compression
+                return stored[()]
+            return np.asarray(np.memmap(path, dtype, "r", offset, shape))
+
+        channels: Paths | Csi
+        if "csi" in file:
+            channels = mapped("csi", np.complex64, (len(file["csi"]), *site.csi_shape))
+        else:
+            count = mapped("paths/count", np.uint32, (len(file["paths/count"]), len(site.stations)))
+            total = int(count.sum(dtype=np.int64))
+            channels = Paths(
+                count,
+                mapped("paths/gain", np.complex64, (total,)),
+                mapped("paths/delay_s", np.float32, (total,)),
+                mapped("paths/direction", np.float32, (total, 3)),
+            )
+        shapes = {"position_m": (len(channels), 3), "time_s": (len(channels),)}
+        columns = {name: mapped(name, np.float64, shape) for name, shape in shapes.items() if name in file}
+        columns |= {name: file[name].asstr()[()].reshape(len(channels)) for name in ("device", "route") if name in file}
+    return Dataset(site, Samples(**columns), channels, str(path))

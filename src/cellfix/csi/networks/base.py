@@ -1,0 +1,74 @@
+"""What the training loop and the exporter ask of a network."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from cellfix.csi.model import Scaling
+from cellfix.site.stations import Settings, Site
+
+
+class Network(nn.Module):
+    """CSI is float32 [sample, station, antenna, subcarrier, (real, imaginary)], unscaled."""
+
+    class Options(Settings):
+        """The sizes that a user may set. A model file stores all of them."""
+
+    batch_size: ClassVar[int] = 32
+    learning_rate: ClassVar[float] = 3e-3
+    centre_m: Tensor
+    spread_m: Tensor
+
+    def __init__(self, site: Site, scaling: Scaling, options: Options) -> None:
+        super().__init__()
+        self.scaling = scaling
+        self.register_buffer("centre_m", torch.tensor(scaling.centre_m), persistent=False)
+        self.register_buffer("spread_m", torch.tensor(scaling.spread_m), persistent=False)
+
+    def forward(self, csi: Tensor) -> tuple[Tensor, Tensor]:
+        """Positions [sample, 3] and covariances [sample, 3, 3]. A NaN in either withholds that fix."""
+        raise NotImplementedError
+
+    def loss(self, csi: Tensor, position_m: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        """Parameters, each group with its share of the learning rate."""
+        return [(list(self.parameters()), 1.0)]
+
+    def scaled(self, csi: Tensor) -> Tensor:
+        """CSI near 1. A link's amplitude goes as its fourth root: the order of the gains stays, and their range shrinks."""
+        csi = csi * (1 / self.scaling.amplitude)
+        power = csi.square().mean(dim=(2, 3, 4), keepdim=True)
+        return csi * (power + 1e-12) ** -0.375
+
+    def in_metres(self, output: Tensor) -> Tensor:
+        return self.centre_m + self.spread_m * output.float()
+
+
+class ErrorHead(nn.Module):
+    """Learns how wrong a network is from its last features, without sending gradients back into it."""
+
+    def __init__(self, features: int, scaling: Scaling) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(features, 64), nn.GELU(), nn.Linear(64, 3))
+        self.typical_m = 0.1 * max(scaling.spread_m)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """The expected absolute error on each axis, [sample, 3]."""
+        return self.typical_m * self.layers(features.detach()).float().clamp(-10, 10).exp()
+
+    def covariance(self, features: Tensor) -> Tensor:
+        return self(features).square()[:, :, None] * torch.eye(3, device=features.device)
+
+    def loss(self, features: Tensor, error_m: Tensor) -> Tensor:
+        """A Laplace likelihood, which the few very large errors do not dominate."""
+        expected_m = self(features)
+        return 0.1 * (error_m.detach().abs() / expected_m + expected_m.log()).mean()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 for the heavy layers while training, on a CPU that has instructions for it."""
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast("cpu", torch.bfloat16, enabled=native and torch.is_grad_enabled())

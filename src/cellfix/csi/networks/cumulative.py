@@ -1,0 +1,64 @@
+"""The frequency-cumulative decoder and its loss (CMANet's equations 11 to 13), which MFCNet has too."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from cellfix.csi.model import Scaling
+from cellfix.csi.networks.base import ErrorHead, Network, mixed_precision
+from cellfix.site.stations import Site
+
+
+def weighted_loss(steps_m: Tensor, position_m: Tensor) -> Tensor:
+    """Equation 13: Σ (i / N) × the distance of step i's estimate [sample, N, 3] from the truth, averaged over samples."""
+    count = steps_m.shape[1]
+    weight = torch.arange(1, count + 1, device=steps_m.device) / count
+    return ((steps_m - position_m[:, None]).norm(dim=2) * weight).sum(dim=1).mean()
+
+
+class CumulativeNetwork(Network):
+    """An LSTM reads one subcarrier a step, and a shared head gives a position after each."""
+
+    class Options(Network.Options):
+        lstm_width: int = Field(128, ge=1, le=4096)
+        lstm_layers: int = Field(2, ge=1, le=8)
+
+    def __init__(self, site: Site, scaling: Scaling, options: Options) -> None:
+        super().__init__(site, scaling, options)
+        width = options.lstm_width
+        self.lstm = nn.LSTM(2 * site.antennas * len(site.stations), width, options.lstm_layers, batch_first=True)
+        self.head = nn.Sequential(nn.Linear(width, width), nn.LeakyReLU(0.3), nn.Linear(width, 3))
+        self.error = ErrorHead(width, scaling)
+
+    def sequence(self, csi: Tensor) -> Tensor:
+        """The LSTM's input [sample, subcarrier, 2 × antennas × stations], from scaled CSI."""
+        raise NotImplementedError
+
+    def steps(self, csi: Tensor) -> tuple[Tensor, Tensor]:
+        """Equation 11: the position after each subcarrier [sample, subcarrier, 3]; and the LSTM's last output."""
+        with mixed_precision(csi.device):
+            states, _ = self.lstm(self.sequence(self.scaled(csi)))
+            hidden = self.head[:-1](states)
+        return self.in_metres(self.head[-1](hidden.float())), states[:, -1].float()
+
+    def forward(self, csi: Tensor) -> tuple[Tensor, Tensor]:
+        steps_m, state = self.steps(csi)
+        return steps_m[:, -1], self.error.covariance(state)  # equation 12
+
+    def loss(self, csi: Tensor, position_m: Tensor) -> Tensor:
+        steps_m, state = self.steps(csi)
+        total_weight = (steps_m.shape[1] + 1) / 2
+        error_loss = self.error.loss(state, steps_m[:, -1] - position_m)
+        return weighted_loss(steps_m, position_m) / (total_weight * self.error.typical_m) + error_loss
+
+
+def space_domain_format(csi: Tensor) -> Tensor:
+    """Equations 7 and 8: one token per station, [sample, station, 2 × antennas × subcarriers]."""
+    return csi.transpose(3, 4).flatten(2)
+
+
+def by_subcarrier(tokens: Tensor, subcarriers: int) -> Tensor:
+    """Equation 10: [sample, station, 2MN] to [sample, subcarrier, 2M × stations]."""
+    return (
+        tokens.reshape(-1, tokens.shape[1], tokens.shape[2] // subcarriers, subcarriers).permute(0, 3, 2, 1).flatten(2)
+    )

@@ -1,0 +1,193 @@
+"""The one training loop for every network."""
+
+import hashlib
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cellfix.csi.channels import Indices, as_pairs, batches, heard
+from cellfix.csi.checkpoint import Standing, load_checkpoint, save_checkpoint
+from cellfix.csi.dataset import Dataset
+from cellfix.csi.export import Calibrated, build_network, export_model, restore_network
+from cellfix.csi.impairments import Impairments
+from cellfix.csi.model import Check, Description, Model, Scaling
+from cellfix.csi.networks import DEFAULT_NETWORK, network_class
+from cellfix.csi.progress import Report, silent
+from cellfix.csi.splits import MIN_VALIDATION, split
+from cellfix.errors import InputError
+from cellfix.site.frame import Floats
+from cellfix.site.stations import Settings
+
+EPOCH_SAMPLES = 10_000  # as in the CMANet paper; a smaller training set is one epoch
+DEFAULT_MINUTES = 20.0
+_CHECKS, _CHECK_SAMPLES = 7, 1000  # the paper tests on 1,000 positions every 20 of its 140 epochs
+_CHECKPOINT_EVERY_S = 30.0
+_WARM_UP, _COOL_DOWN = 0.02, 0.7  # shares of the budget
+_ORDER, _BATCH, _VALIDATION = range(3)  # independent random streams
+
+
+class Recipe(Settings):
+    """How to train. The run ends at whichever of `epochs` and `minutes` comes first."""
+
+    network: str | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    impairments: Impairments | None = Impairments()  # added to traced data only: measured CSI has its own
+    epochs: int | None = Field(None, ge=1)
+    minutes: float | None = Field(None, gt=0)
+    split: str = "auto"
+    seed: int = Field(0, ge=0, lt=2**63)
+    batch_size: int | None = Field(None, ge=1, le=65_536)
+    learning_rate: float | None = Field(None, gt=0, le=1)
+
+
+def train(
+    data: Dataset,
+    recipe: Recipe,
+    *,
+    start: Model | None = None,
+    checkpoint: Path | None = None,
+    report: Report = silent,
+) -> Model:
+    """Train a new network, or `start` further. A run that finds its own `checkpoint` goes on from there."""
+    run = _Run(data, recipe, start)
+    run.optimise(checkpoint, report)
+    description = run.description.model_copy(update={"history": run.standing.history})
+    return export_model(description, Calibrated(run.network, *run.validate(run.validation)))
+
+
+def learning_rate_share(done: float) -> float:
+    """A short rise, a plateau and a straight fall to zero, by the share of the budget that is spent."""
+    return min(0.05 + done / _WARM_UP, 1.0, (1 - done) / _COOL_DOWN)
+
+
+def measure_scaling(data: Dataset, samples: Indices) -> Scaling:
+    chosen = samples[:: max(1, len(samples) // 1000)]
+    amplitudes = np.concatenate(
+        [
+            np.sqrt(np.mean(np.abs(data.csi(chosen[batch])) ** 2, axis=(2, 3), dtype=float)).ravel()
+            for batch in batches(data.site, len(chosen))
+        ]
+    )
+    if not (amplitudes > 0).any():
+        raise InputError(f"{data.source}: no station heard its samples: the CSI is all zeros")
+    position_m = data.position_m[samples]
+    spread_m = position_m.std(axis=0)
+    if not spread_m.max() > 1e-6:
+        raise InputError(f"{data.source}: the training samples are all at one position")
+    values = {
+        "amplitude": np.median(amplitudes[amplitudes > 0]),
+        "centre_m": position_m.mean(axis=0).tolist(),
+        "spread_m": spread_m.tolist(),
+    }
+    return Scaling.checked(data.source, values)
+
+
+class _Run:
+    def __init__(self, data: Dataset, recipe: Recipe, start: Model | None) -> None:
+        self.data, self.recipe = data, recipe
+        self.training, self.validation = split(data, recipe.split, recipe.seed)
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.description = self._describe(start)
+        torch.manual_seed(recipe.seed)
+        self.network = (restore_network(start) if start else build_network(self.description)).to(self.device)
+        rate = recipe.learning_rate or self.network.learning_rate
+        groups = [{"params": group, "peak_lr": rate * share} for group, share in self.network.parameter_groups()]
+        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
+        digest = hashlib.sha256((self.description.model_dump_json() + recipe.model_dump_json()).encode())
+        digest.update(np.ascontiguousarray(data.position_m).data)
+        digest.update(start.weights if start else b"")
+        self.standing = Standing(run=digest.hexdigest())
+
+    def _describe(self, start: Model | None) -> Description:
+        data, recipe = self.data, self.recipe
+        scaling = measure_scaling(data, self.training)
+        name, options = recipe.network or DEFAULT_NETWORK, recipe.options
+        if start:
+            start.check_site(data.site, data.source)
+            known = start.description
+            if recipe.options or recipe.network not in (None, known.network):
+                raise InputError(f"{start.source}: it is a {known.network}, and training it further cannot reshape it")
+            name, options, scaling = known.network, known.options, known.scaling
+        return Description(
+            site=data.site,
+            network=name,
+            options=network_class(name).Options.checked(f"options of {name}", options).model_dump(),
+            scaling=scaling,
+            impairments=recipe.impairments if data.traced else None,
+            traced=data.traced,
+        )
+
+    def _batch(self, samples: Indices, *stream: int) -> tuple[Tensor, Tensor]:
+        """The CSI and positions of those samples that a station heard."""
+        csi, position_m = self.data.csi(samples), self.data.position_m[samples].astype(np.float32)
+        if impairments := self.description.impairments:
+            impairments.apply(self.data.site, csi, np.random.default_rng([self.recipe.seed, *stream]))
+        if not (keep := heard(csi)).all():
+            csi, position_m = csi[keep], position_m[keep]
+        return torch.from_numpy(as_pairs(csi)).to(self.device), torch.from_numpy(position_m).to(self.device)
+
+    def optimise(self, checkpoint: Path | None, report: Report) -> None:
+        recipe, count = self.recipe, len(self.training)
+        if checkpoint and checkpoint.exists():
+            self.standing = load_checkpoint(checkpoint, self.network, self.optimiser, self.standing.run)
+        budget_samples = (recipe.epochs or np.inf) * min(EPOCH_SAMPLES, count)
+        budget_s = 60 * (recipe.minutes or (np.inf if recipe.epochs else DEFAULT_MINUTES))
+        began_s, began_cpu_s = time.monotonic() - self.standing.wall_s, time.process_time() - self.standing.cpu_s
+        seen, history, saved_s = self.standing.samples_seen, self.standing.history, self.standing.wall_s
+        done, order = max(seen / budget_samples, saved_s / budget_s), None
+        while done < 1:
+            lap, first = divmod(seen, count)
+            if order is None or first == 0:
+                order = np.random.default_rng([recipe.seed, _ORDER, lap]).permutation(self.training)
+            size = int(min(recipe.batch_size or self.network.batch_size, budget_samples - seen, count - first))
+            self._step(*self._batch(order[first : first + size], _BATCH, seen), learning_rate_share(done))
+            seen += size
+            spent = {"wall_s": time.monotonic() - began_s, "cpu_s": time.process_time() - began_cpu_s}
+            done = max(seen / budget_samples, spent["wall_s"] / budget_s)
+            if checked := done >= min(1, (len(history) + 1) / _CHECKS):
+                history += (self._check(seen, spent),)
+            self.standing = Standing(run=self.standing.run, samples_seen=seen, history=history, **spent)
+            if checkpoint and (checked or spent["wall_s"] - saved_s > _CHECKPOINT_EVERY_S):
+                save_checkpoint(checkpoint, self.network, self.optimiser, self.standing)
+                saved_s = spent["wall_s"]
+            latest = f", validation median {history[-1].median_m:.2f} m" if history else ""
+            report(min(done, 1.0), f"{seen:,} samples{latest}")
+
+    def _step(self, csi: Tensor, position_m: Tensor, rate_share: float) -> None:
+        if not len(csi):
+            return
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["peak_lr"] * rate_share
+        self.optimiser.zero_grad()
+        self.network.train().loss(csi, position_m).backward()
+        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
+            self.optimiser.step()
+
+    def _check(self, seen: int, spent: dict[str, float]) -> Check:
+        error_m = np.linalg.norm(self.validate(self.validation[:_CHECK_SAMPLES])[0], axis=1)
+        median_m, p90_m = np.percentile(error_m, [50, 90])
+        return Check(samples_seen=seen, median_m=median_m, p90_m=p90_m, mean_m=error_m.mean(), **spent)
+
+    @torch.no_grad()
+    def validate(self, samples: Indices) -> tuple[Floats, Floats]:
+        """The error [fix, 3] and the network's covariance, for the samples that get a fix."""
+        errors, covariances = [np.empty((0, 3))], [np.empty((0, 3, 3))]
+        for batch in batches(self.data.site, len(samples)):
+            csi, position_m = self._batch(samples[batch], _VALIDATION, batch[0])
+            if len(csi):
+                estimate_m, covariance_m2 = self.network.eval()(csi)
+                errors.append((estimate_m - position_m).cpu().numpy())
+                covariances.append(covariance_m2.cpu().numpy())
+        error_m, covariance_m2 = np.concatenate(errors), np.concatenate(covariances)
+        fixed = np.isfinite(error_m).all(axis=1) & np.isfinite(covariance_m2).all(axis=(1, 2))
+        if fixed.sum() < MIN_VALIDATION // 2:
+            raise InputError(
+                f"{self.data.source}: only {fixed.sum()} of {len(samples)} validation samples get a fix, too few to "
+                "calibrate the radius; add samples that stations heard, or lower the learning rate"
+            )
+        return error_m[fixed], covariance_m2[fixed]

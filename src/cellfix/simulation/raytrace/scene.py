@@ -1,0 +1,133 @@
+"""A Sionna scene as arrays of triangles, planes and materials, with Mitsuba's ray queries."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.constants import epsilon_0
+
+from cellfix.errors import InputError
+from cellfix.simulation.raytrace.backend import load_sionna
+from cellfix.site.frame import Floats
+from cellfix.site.stations import Site
+
+MITSUBA_LOCK = threading.RLock()  # Mitsuba spreads one query over the cores itself, and its scenes hold state
+CLEARANCE_M = 2e-3  # a ray starts this far off a surface, so that rounding cannot make it hit that surface
+
+_COPLANAR_WAVELENGTHS = 0.002
+
+
+def load_scene(site: Site) -> Any:
+    """The site's `sionna.rt.Scene`, with its materials set for the carrier."""
+    if site.scene is None:
+        raise InputError("the site file needs a scene to trace")
+    if unplaced := [station.name for station in site.stations if station.position_m is None]:
+        raise InputError(f"the site file needs a position_m for station {unplaced[0]}")
+    rt = load_sionna()
+    built_in = {name: file for name, file in vars(rt.scene).items() if isinstance(file, str) and file.endswith(".xml")}
+    file = built_in.get(site.scene, site.scene)
+    if not Path(file).is_file():
+        raise InputError(f"scene {site.scene}: it is neither an XML file nor one of {', '.join(sorted(built_in))}")
+    try:
+        scene = rt.load_scene(file)
+        scene.frequency = site.carrier_hz
+    except (RuntimeError, ValueError, SyntaxError, TypeError, KeyError) as fault:
+        raise InputError(f"scene {site.scene}: Sionna cannot use it at {site.carrier_hz:g} Hz: {fault}") from None
+    return scene
+
+
+class Geometry:
+    """What the image method needs to know of a scene."""
+
+    def __init__(self, site: Site) -> None:
+        self.scene = load_scene(site)
+        import drjit
+        import mitsuba
+
+        meshes = self.scene.mi_scene.shapes()
+        corners = [
+            mesh.vertex_positions_buffer().numpy().reshape(-1, 3)[mesh.faces_buffer().numpy().reshape(-1, 3)]
+            for mesh in meshes
+        ]
+        if not corners:
+            raise InputError(f"scene {site.scene}: it holds no mesh")
+        sizes = [len(part) for part in corners]
+        corners_m = np.concatenate(corners).astype(float)
+        self.bounds_m = np.stack([corners_m.min(axis=1), corners_m.max(axis=1)], axis=1)  # [triangle, 2, 3]
+        self.plane_of, self.planes = _group_planes(corners_m, _COPLANAR_WAVELENGTHS * site.wavelength_m)
+        self.material_of = np.repeat(np.arange(len(meshes)), sizes)
+        self.materials = np.array([_material(mesh.bsdf(), site) for mesh in meshes])
+        mesh_ids = drjit.reinterpret_array(mitsuba.UInt, self.scene.mi_scene.shapes_dr()).numpy()
+        first_triangle = np.zeros(mesh_ids.max() + 1, np.int32)
+        first_triangle[mesh_ids] = np.cumsum([0, *sizes[:-1]])
+        self._first_triangle = mitsuba.Int(first_triangle)
+
+    def first_hit(self, rays: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """The triangle hit (−1 for none) and its distance, for rays [(origin, direction, reach_m), ray]."""
+        import drjit
+        import mitsuba
+
+        if rays.shape[1] == 0:
+            return np.empty(0, np.int32), np.empty(0, np.float32)
+        with MITSUBA_LOCK:
+            values = [mitsuba.Float(row) for row in rays]
+            ray = mitsuba.Ray3f(mitsuba.Point3f(*values[:3]), mitsuba.Vector3f(*values[3:6]))
+            ray.maxt = values[6]
+            hit = self.scene.mi_scene.ray_intersect_preliminary(ray)
+            mesh_id = drjit.reinterpret_array(mitsuba.UInt, hit.shape)
+            first = drjit.gather(mitsuba.Int, self._first_triangle, mesh_id, hit.is_valid())
+            triangle = drjit.select(hit.is_valid(), first + mitsuba.Int(hit.prim_index), -1)
+            drjit.eval(triangle, hit.t)
+            return triangle.numpy(), hit.t.numpy()
+
+    def outdoors(self, positions_m: Floats, stations_m: Floats) -> NDArray[np.bool_]:
+        """Whether the sky is overhead or, as under an arch, a station is in sight."""
+        outdoors = self.first_hit(pack_rays(positions_m, np.array([0.0, 0.0, 1.0])))[0] < 0
+        for station_m in stations_m:
+            covered = np.flatnonzero(~outdoors)
+            towards_m = station_m - positions_m[covered]
+            reach_m = np.linalg.norm(towards_m, axis=1)
+            outdoors[covered] = (
+                self.first_hit(pack_rays(positions_m[covered], towards_m / reach_m[:, None], reach_m))[0] < 0
+            )
+        return outdoors
+
+
+def pack_rays(origins_m: Floats, directions: Floats, reach_m: Floats | float = 1e9) -> NDArray[np.float32]:
+    """The input of `Geometry.first_hit`."""
+    rays = np.empty((7, len(origins_m)), np.float32)
+    rays.T[:, :3], rays.T[:, 3:6], rays[6] = origins_m, directions, reach_m
+    return rays
+
+
+def _material(material: Any, site: Site) -> tuple[float, float, float, float]:
+    """Permittivity (real, imaginary), thickness in wavelengths, and the share of amplitude that is not scattered."""
+    if not hasattr(material, "relative_permittivity"):  # an absorber
+        return 1.0, 0.0, 0.0, 0.0
+    return (
+        material.relative_permittivity[0],
+        -material.conductivity[0] / (2 * np.pi * site.carrier_hz * epsilon_0),
+        material.thickness[0] / site.wavelength_m,
+        np.sqrt(1 - material.scattering_coefficient[0] ** 2),
+    )
+
+
+def _group_planes(corners_m: Floats, tolerance_m: float) -> tuple[NDArray[np.int64], Floats]:
+    """Each triangle's plane, and the planes as (normal, offset_m). The largest triangle of a group defines it."""
+    normal = np.cross(corners_m[:, 1] - corners_m[:, 0], corners_m[:, 2] - corners_m[:, 0])
+    area = np.linalg.norm(normal, axis=1)
+    normal /= np.maximum(area, 1e-30)[:, None]
+    normal *= np.where(normal @ [0.31, 0.57, 0.76] < 0, -1, 1)[:, None]  # one sign for both faces; no wall lies so
+    planes = np.column_stack([normal, (normal * corners_m[:, 0]).sum(axis=1)])
+    bucket = np.unique(np.round(planes / [1e-3, 1e-3, 1e-3, 0.05]) + 0.0, axis=0, return_inverse=True)[1].ravel()
+    plane_of, waiting = np.empty(len(area), np.int64), np.argsort(-area, kind="stable")
+    while len(waiting):
+        _, largest, group = np.unique(bucket[waiting], return_index=True, return_inverse=True)
+        leader = waiting[largest][group]
+        gap_m = np.einsum("tcx,tx->tc", corners_m[waiting], normal[leader]) - planes[leader, 3:]
+        fits = (np.abs(gap_m).max(axis=1) <= tolerance_m) | (leader == waiting)
+        plane_of[waiting[fits]] = leader[fits]
+        waiting = waiting[~fits]
+    return plane_of, planes

@@ -1,0 +1,157 @@
+"""The site file: stations, their array and band, and the scene to trace. Axes are x east, y north and z up."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from cellfix.errors import InputError
+from cellfix.site.frame import Floats, LocalFrame
+from cellfix.storage import PathLike
+
+MAX_COORDINATE_M = 1e5  # single precision still resolves a centimetre here
+MAX_VALUES_PER_SAMPLE = 2**22
+_MAX_FILE_BYTES = 2**20
+
+Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
+Point = tuple[Coordinate, Coordinate, Coordinate]
+
+
+class Settings(BaseModel):
+    """Checked, unchangeable values. A misspelt key is an error, so it never leaves a default in force."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, source: object, values: bytes | str | dict) -> Self:
+        """Build from JSON or a dictionary. A fault names `source` and the key."""
+        try:
+            return cls.model_validate(values) if isinstance(values, dict) else cls.model_validate_json(values)
+        except ValidationError as fault:
+            causes = [
+                f"{'.'.join(map(str, error['loc']))}: {error['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+                for error in fault.errors()[:3]
+            ]
+            raise InputError(f"{source}: {'; '.join(causes)}") from None
+
+
+class PlanarArray(Settings):
+    """An upright panel. Antenna = column × rows + row, from the top, and from the right looking along the azimuth."""
+
+    rows: int = Field(ge=1)
+    columns: int = Field(ge=1)
+    spacing_wavelengths: float = Field(0.5, gt=0)
+
+
+class Station(Settings):
+    """Measured CSI needs only the name; tracing needs the position too."""
+
+    name: str
+    position_m: Point | None = None
+    azimuth_deg: float = 0.0
+
+
+class Origin(Settings):
+    """Where x = y = 0 is on the Earth."""
+
+    lat: float = Field(ge=-90, le=90)
+    lon: float = Field(ge=-180, le=180)
+
+    @property
+    def frame(self) -> LocalFrame:
+        return LocalFrame(self.lat, self.lon)
+
+
+class Site(Settings):
+    """Everything that fixes the meaning of a CSI array [sample, station, antenna, subcarrier]."""
+
+    carrier_hz: float = Field(ge=1e8, le=1e12)
+    bandwidth_hz: float | None = Field(None, ge=1e3)
+    subcarrier_spacing_hz: float | None = Field(None, ge=1e2)
+    subcarriers: int = Field(ge=1)
+    array: PlanarArray
+    stations: tuple[Station, ...] = Field(min_length=1)
+    origin: Origin | None = None
+    scene: str | None = None  # the name of a Sionna scene, or a Mitsuba XML file
+    max_depth: int = Field(3, ge=0, le=8)
+    area_min_m: Point | None = None
+    area_max_m: Point | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.bandwidth_hz is None and self.subcarrier_spacing_hz is None:
+            raise ValueError("give bandwidth_hz or subcarrier_spacing_hz")
+        if len({station.name for station in self.stations}) < len(self.stations):
+            raise ValueError("two stations have the same name")
+        if (self.area_min_m is None) != (self.area_max_m is None):
+            raise ValueError("give both area_min_m and area_max_m, or neither")
+        if self.area_min_m and self.area_max_m and np.any(np.greater(self.area_min_m, self.area_max_m)):
+            raise ValueError("area_min_m exceeds area_max_m")
+        if len(self.stations) * self.antennas * self.subcarriers > MAX_VALUES_PER_SAMPLE:
+            raise ValueError(f"stations × antennas × subcarriers exceeds the limit of {MAX_VALUES_PER_SAMPLE:,}")
+        return self
+
+    @property
+    def antennas(self) -> int:
+        return self.array.rows * self.array.columns
+
+    @property
+    def csi_shape(self) -> tuple[int, int, int]:
+        return len(self.stations), self.antennas, self.subcarriers
+
+    @property
+    def spacing_hz(self) -> float:
+        return self.subcarrier_spacing_hz or (self.bandwidth_hz or 0.0) / self.subcarriers
+
+    @property
+    def offsets_hz(self) -> Floats:
+        """Each subcarrier's distance from the carrier."""
+        return (np.arange(self.subcarriers) - self.subcarriers // 2) * self.spacing_hz
+
+    @property
+    def wavelength_m(self) -> float:
+        return 299_792_458.0 / self.carrier_hz
+
+    @property
+    def station_positions_m(self) -> Floats:
+        """[station, 3], NaN where unknown."""
+        return np.array([station.position_m or (np.nan,) * 3 for station in self.stations])
+
+    @property
+    def antenna_offsets_wavelengths(self) -> Floats:
+        """[station, antenna, 3]: each antenna's place relative to its array's centre, in scene axes."""
+        column, row = np.divmod(np.arange(self.antennas), self.array.rows)
+        leftward, upward = column - (self.array.columns - 1) / 2, (self.array.rows - 1) / 2 - row
+        azimuth = np.radians([[station.azimuth_deg] for station in self.stations])
+        axes = np.broadcast_arrays(-np.cos(azimuth) * leftward, np.sin(azimuth) * leftward, upward)
+        return np.stack(axes, axis=-1) * self.array.spacing_wavelengths
+
+    def radio_differences(self, other: "Site") -> list[str]:
+        """Why CSI from `other` would mean something else here. The scene and the area do not matter."""
+        pairs: dict[str, tuple[object, object]] = {
+            "station count": (len(self.stations), len(other.stations)),
+            "array": (self.array, other.array),
+            "subcarriers": (self.subcarriers, other.subcarriers),
+            "carrier_hz": (round(self.carrier_hz), round(other.carrier_hz)),
+            "subcarrier_spacing_hz": (round(self.spacing_hz), round(other.spacing_hz)),
+        }
+        if len(self.stations) == len(other.stations):
+            for number, (own, given) in enumerate(zip(self.stations, other.stations, strict=True), 1):
+                if own.position_m and given.position_m:
+                    pairs[f"station {number} position_m"] = (own.position_m, given.position_m)
+                    pairs[f"station {number} azimuth_deg"] = (own.azimuth_deg % 360, given.azimuth_deg % 360)
+                else:
+                    pairs[f"station {number} name"] = (own.name, given.name)
+        return [f"{name} is {given}, not {own}" for name, (own, given) in pairs.items() if own != given]
+
+
+def read_site(path: PathLike) -> Site:
+    """Read a site file. A scene file is found relative to it."""
+    file = Path(path)
+    if not file.is_file() or file.stat().st_size > _MAX_FILE_BYTES:
+        raise InputError(f"{file}: expected a site file: JSON, of at most 1 MB")
+    site = Site.checked(file, file.read_text("utf-8-sig", errors="replace"))
+    if site.scene and site.scene.lower().endswith(".xml"):
+        return site.model_copy(update={"scene": str((file.parent / site.scene).resolve())})
+    return site
