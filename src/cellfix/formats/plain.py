@@ -1,0 +1,92 @@
+"""Writing our own tables, in the columns that the readers take."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cellfix.beams.reports import BeamLog
+from cellfix.beams.survey import Survey
+from cellfix.formats.fixes import COVARIANCE_COLUMNS
+from cellfix.formats.tables import FORMULA_START
+from cellfix.site.buildings import Buildings
+from cellfix.site.cells import NO_ARFCN, Cells
+from cellfix.storage import PathLike, replacing
+from cellfix.tracking.fixes import FixLog, circular_covariance
+
+ISO_TIME = "%Y-%m-%dT%H:%M:%S%.6fZ"
+
+
+def utc_times(time_s: np.ndarray) -> pl.Series:
+    """Unix seconds as UTC times to the microsecond."""
+    return pl.Series("time", np.round(time_s * 1e6), nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
+
+
+def write_table(frame: pl.DataFrame, path: PathLike) -> None:
+    """Write Parquet, CSV or gzipped CSV, by the extension. In CSV, text that would run as a formula gets a ' first."""
+    suffix = Path(path).suffix.lower()
+    with replacing(path) as temporary:
+        if suffix == ".parquet":
+            frame.write_parquet(temporary)
+            return
+        safe = frame.with_columns(pl.col(pl.String).str.replace(f"^('*{FORMULA_START})", "'$1"))
+        safe.write_csv(temporary, datetime_format=ISO_TIME, compression="gzip" if suffix == ".gz" else "uncompressed")
+
+
+def _write_filled(frame: pl.DataFrame, path: PathLike) -> None:
+    """Write the columns that hold anything."""
+    frame = frame.fill_nan(None).with_columns(
+        pl.col(pl.String).replace("", None), pl.col("^arfcn$").replace(NO_ARFCN, None)
+    )
+    write_table(frame.select(column for column in frame if column.null_count() < len(frame) or frame.is_empty()), path)
+
+
+def write_log(log: BeamLog, path: PathLike) -> None:
+    """Write a beam log."""
+    parts = [
+        pl.DataFrame(
+            {"device": device, "time": utc_times(reports.time_s)}
+            | {name: getattr(reports, name) for name in ("pci", "ssb", "arfcn", "lat", "lon")}
+        )
+        for device, reports in log.devices.items()
+    ]
+    _write_filled(pl.concat(parts), path)
+
+
+def write_cells(cells: Cells, path: PathLike) -> None:
+    """Write a cell sheet."""
+    names = ("pci", "site", "lat", "lon", "azimuth_deg", "arfcn", "beam_map")
+    _write_filled(pl.DataFrame({name: getattr(cells, name) for name in names}), path)
+
+
+def write_fixes(fixes: FixLog, path: PathLike) -> None:
+    """Write fixes or truth: with accuracy_m if every error is round, and else with the covariance."""
+    frame = pl.concat(
+        pl.DataFrame(
+            {"device": device, "time": utc_times(each.time_s), "lat": each.lat, "lon": each.lon}
+            | dict(zip(COVARIANCE_COLUMNS, each.covariance_m2[:, [0, 0, 1], [0, 1, 1]].T, strict=True))
+        )
+        for device, each in fixes.devices.items()
+    )
+    east, cross, north = (frame[name] for name in COVARIANCE_COLUMNS)
+    if ((east == north) & (cross == 0)).all():
+        accuracy_m = (east / circular_covariance(1.0)[0, 0]).sqrt().round(6)
+        frame = frame.drop(COVARIANCE_COLUMNS).with_columns(accuracy_m=accuracy_m)
+    _write_filled(frame, path)
+
+
+def write_survey(survey: Survey, path: PathLike) -> None:
+    """Write a protractor survey."""
+    columns = {"gnb": survey.name, "angle_deg": survey.angle_deg, "ssb": survey.ssb, "weight": survey.weight}
+    write_table(pl.DataFrame(columns), path)
+
+
+def write_buildings(buildings: Buildings, path: PathLike) -> None:
+    """Write footprints as GeoJSON."""
+    features = [
+        {"type": "Feature", "properties": {"building": "yes"}, "geometry": footprint.__geo_interface__}
+        for footprint in buildings.footprints
+    ]
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
