@@ -21,7 +21,7 @@ _CHI2_95 = -2 * np.log(0.05)
 
 @dataclass(frozen=True)
 class Scores:
-    """Horizontal error over the moments of truth. A moment with no position counts as an infinite error."""
+    """The error over the moments of truth. A moment with no position counts as an infinite error."""
 
     moments: int
     availability: float  # the share of moments with a position
@@ -33,6 +33,8 @@ class Scores:
     worst_m: float  # among the moments with a position
     coverage: float  # the share of moments with the truth inside radius95_m; NaN if there are no radii
     median_radius95_m: float
+    located: "Scores | None" = None  # over the moments with a position alone, if some have none
+    horizontal: "Scores | None" = None  # for CSI fixes with heights, whose own errors are then in three dimensions
     gnss: "Scores | None" = None  # the same figures for a GNSS log, for comparison
 
 
@@ -54,6 +56,21 @@ def summarise(error_m: ArrayLike, radius95_m: ArrayLike) -> Scores:
         worst_m=float(error[found].max()) if found.any() else np.inf,
         coverage=float((error <= radius).mean()) if stated.any() else np.nan,
         median_radius95_m=float(np.median(radius[stated])) if stated.any() else np.nan,
+        located=summarise(error[found], radius[found]) if found.any() and not found.all() else None,
+    )
+
+
+def evaluate_samples(position_m: Floats, radius95_m: Floats, true_m: Floats) -> Scores:
+    """Score CSI fixes [sample, 3] against their true positions. Samples with no truth are not scored."""
+    known = ~np.isnan(true_m[:, :2]).any(axis=1)
+    offset_m, radius95_m = (position_m - true_m)[known], radius95_m[known]
+    horizontal = summarise(np.hypot(offset_m[:, 0], offset_m[:, 1]), radius95_m)
+    if (np.isnan(offset_m[:, 2]) > np.isnan(offset_m[:, 0])).any():
+        return horizontal
+    spatial = summarise(np.linalg.norm(offset_m, axis=1), np.full(len(offset_m), np.nan))
+    # The radius is horizontal, so only the horizontal error can test it.
+    return replace(
+        spatial, coverage=horizontal.coverage, median_radius95_m=horizontal.median_radius95_m, horizontal=horizontal
     )
 
 

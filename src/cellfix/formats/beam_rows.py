@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
-from cellfix.beams.reports import MMWAVE_MIN_ARFCN, BeamLog, BeamReports
-from cellfix.formats.files import MAX_ROWS, check_size, file_stem
+from cellfix.beams.reports import MMWAVE_MIN_ARFCN, SSB_COUNT, BeamLog, BeamReports
+from cellfix.formats.files import file_stem
+from cellfix.formats.records import gather
+from cellfix.formats.times import GPS_AHEAD_OF_UTC_S
+from cellfix.site.cells import NO_ARFCN
 
 MAX_PCI = 1007  # 3GPP TS 38.211
 MAX_ARFCN = 3_279_165  # 3GPP TS 38.104
+_BEFORE_5G_S = 1_483_228_800  # the start of 2017
 OUT_OF_ORDER = "earlier than the row before (kept, and sorted)"
 
 
@@ -38,13 +41,17 @@ class BeamRows:
 
     def tidied(self) -> "BeamRows":
         """By device and time, with the strongest beam of each cell. A panel's mmWave carriers count as one cell."""
-        frame = self.frame
+        frame = self.frame.drop_nulls("time_s").drop_nans("time_s")
         backward = frame.select((pl.col("time_s").diff().over("device") < 0).sum()).item()
         cell = [pl.col("device").to_physical(), pl.col("time_s"), pl.col("pci"), pl.col("arfcn") >= MMWAVE_MIN_ARFCN]
         order = pl.arg_sort_by([*cell, ~pl.col("serving"), -pl.col("rsrp_dbm")], nulls_last=True, maintain_order=True)
         frame = frame[frame.select(order).to_series()]
         kept = frame.filter(pl.any_horizontal(key.ne_missing(key.shift()) for key in cell))
-        counts = {OUT_OF_ORDER: backward, "repeats a cell at the same time (strongest kept)": len(frame) - len(kept)}
+        counts = {
+            "no time, or a clock not yet set": len(self.frame) - len(frame),
+            OUT_OF_ORDER: backward,
+            "repeats a cell at the same time (strongest kept)": len(frame) - len(kept),
+        }
         return BeamRows(kept, self.format, self.dropped + Counter(counts), self.zone_fault)
 
     def to_log(self) -> BeamLog:
@@ -57,15 +64,34 @@ class BeamRows:
         return BeamLog(dict(sorted(devices.items())), self.dropped)
 
 
-def modem_frame(path: Path, beams: Iterable[tuple[float, Beam]]) -> pl.DataFrame:
+def modem_time_s(clock_s: float) -> float | None:
+    """UTC from a modem's clock, which keeps GPS time. None until the network has set it: it starts in 1980."""
+    return clock_s - GPS_AHEAD_OF_UTC_S if clock_s > _BEFORE_5G_S else None
+
+
+def modem_frame(path: Path, beams: Iterable[tuple[float | None, Beam]]) -> pl.DataFrame:
     """The rows of a modem's log, which is one device with no positions."""
-    schema = pl.Schema(
-        [("time_s", pl.Float64), *((name, pl.Int32) for name in Beam._fields[:3]), ("rsrp_dbm", pl.Float32)]
-    )
-    schema["serving"] = pl.Boolean()
-    frame, rows = pl.DataFrame(schema=schema), ((time_s, *beam) for time_s, beam in beams)
-    while batch := list(islice(rows, 100_000)):
-        frame = frame.vstack(pl.DataFrame(batch, schema=schema, orient="row"))
-        check_size(path, len(frame), MAX_ROWS, "reports")
+    schema = {"time_s": pl.Float64, "pci": pl.Int32, "ssb": pl.Int32, "arfcn": pl.Int32, "rsrp_dbm": pl.Float32}
+    frame = gather(path, {**schema, "serving": pl.Boolean}, ((time_s, *beam) for time_s, beam in beams))
     nowhere = pl.lit(float("nan"))
     return frame.with_columns(device=pl.lit(file_stem(path), pl.Categorical), lat=nowhere, lon=nowhere)
+
+
+def measured_dbm(*choices: Iterable[float]) -> float | None:
+    """The highest power in the first choice that has one. Modems write about 0 for "not measured"."""
+    for powers_dbm in choices:
+        if measured := [power_dbm for power_dbm in powers_dbm if -200 < power_dbm < -1]:
+            return max(measured)
+    return None
+
+
+def strongest_beam(
+    pci: int, arfcn: int, beams: Iterable[tuple[int, float | None]], serving: bool, dropped: Counter[str]
+) -> list[Beam]:
+    """A cell's report from its (SSB, power) pairs, or else nothing and a count in `dropped`."""
+    measured = [(power_dbm, ssb) for ssb, power_dbm in beams if power_dbm is not None and 0 <= ssb < SSB_COUNT]
+    if not 0 <= pci <= MAX_PCI or not measured:
+        dropped["no measured beam" if 0 <= pci <= MAX_PCI else "no PCI"] += 1
+        return []
+    power_dbm, ssb = max(measured, key=lambda beam: beam[0])
+    return [Beam(pci, ssb, arfcn if 0 < arfcn <= MAX_ARFCN else NO_ARFCN, power_dbm, serving)]

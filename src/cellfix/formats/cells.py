@@ -15,7 +15,7 @@ from cellfix.storage import PathLike
 
 
 def read_cells(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Cells:
-    """Read a sheet with a row per sector and carrier. Rows with no PCI, position or azimuth are counted and left out."""
+    """Read a sheet with a row per sector and carrier. Rows with no PCI, position or azimuth are only counted."""
     path = Path(path)
     try:
         table = read_table(path, ("pci", "lat", "lon", "azimuth_deg"), ("site", "arfcn", "beam_map"), options)

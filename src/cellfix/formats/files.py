@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 16 * 2**30  # of a file that is streamed, after unpacking
 MAX_DOCUMENT_BYTES = 2**30  # of a file that is held whole, after unpacking
 MAX_LINE_BYTES = 2**20
 MAX_ROWS = 50_000_000
+CUT_OFF = "cut off at the end of the file"  # a recorder that is stopped leaves half a record; the rest is good
 
 
 def check_size(path: Path, size: int, limit: int, unit: str = "bytes") -> None:

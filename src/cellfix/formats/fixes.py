@@ -29,7 +29,7 @@ def read_fixes(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> FixLog
     if head.lstrip().startswith(b"<"):
         from cellfix.formats.gpx import read_gpx
 
-        table = read_gpx(path, options)
+        table = read_gpx(path)
     elif re.search(rb"(?m)^# ?Fix,", head):
         from cellfix.formats.gnsslogger import read_gnsslogger
 

@@ -15,7 +15,7 @@ _XCAL = "5G KPI PCell RF "
 SPELLINGS: dict[str, tuple[str, ...]] = {
     "time": (
         *("timestamp", "datetime", "time utc", "utc time", "timestamp utc", "utc", "time s", "time ms"),
-        *("timestamp ms", "unix time", "epoch", "UnixTimeMillis", "utcTimeMillis", "local time"),
+        *("timestamp ms", "unix time", "epoch", "UnixTimeMillis", "utcTimeMillis", "local time", "(UTC)TimeInMs"),
     ),
     "date": (),
     "device": ("device id", "device name", "ue", "ue id", "phone"),

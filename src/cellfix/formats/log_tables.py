@@ -49,7 +49,7 @@ def read_log_table(path: Path, options: ReadOptions) -> BeamRows:
         raise InputError(f"{fault}. {_why_no_beams(fault.headers)} {HOW_TO_RECORD}") from None
     if options.headers_for("device") and "device" not in table:
         raise InputError(f"{path}: no header {options.headers_for('device')[0]!r}, given for device")
-    table = table.drop(table.frame["time"].is_null(), "no time")
+    table = table.drop(table.frame["time"].is_null(), "no time")  # as in the statistics that close an export
     table = table.drop(read_ssb(table) < 0, "no SSB index")
     table = table.drop(table.integers("pci", MAX_PCI) < 0, "no PCI")
     time_s, zoneless = table.clock_times()
@@ -74,9 +74,8 @@ def read_log_table(path: Path, options: ReadOptions) -> BeamRows:
             "lon": lon,
         }
     ).with_columns(serving=True)
-    dropped = table.drop(np.isnan(time_s), "no time").dropped
     name = "XCAL export" if "KPI" in table.headers["ssb"].upper() else "table"
-    return BeamRows(frame.filter(pl.col("time_s").is_not_nan()), name, dropped, zone_fault)
+    return BeamRows(frame, name, table.dropped, zone_fault)
 
 
 def _why_no_beams(headers: list[str]) -> str:

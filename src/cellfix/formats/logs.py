@@ -34,7 +34,7 @@ def read_log_rows(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Bea
         from cellfix.formats.scat import read_scat
 
         rows = read_scat(path)
-    elif head.lstrip().startswith(b"<"):
+    elif head.lstrip().startswith(b"<") or b"<dm_log_packet>" in head:
         from cellfix.formats.mobileinsight import read_mobileinsight
 
         rows = read_mobileinsight(path)
@@ -44,10 +44,11 @@ def read_log_rows(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Bea
         )
     else:
         rows = read_log_table(path, options)
+    rows = replace(rows, frame=rows.frame.with_columns(pl.col("time_s") + options.time_offset_s)).tidied()
     if rows.frame.is_empty():
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows.dropped.most_common()) or "it has no rows"
         raise InputError(f"{path}: the log holds no beam reports ({reasons}). {HOW_TO_RECORD}")
-    return replace(rows, frame=rows.frame.with_columns(pl.col("time_s") + options.time_offset_s)).tidied()
+    return rows
 
 
 def own_fixes(log: BeamLog, source: str = "the log") -> FixLog:

@@ -46,7 +46,7 @@ def read_track(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Track:
     if path.suffix.lower() in _MAP_SUFFIXES:
         from cellfix.formats.track_maps import read_track_map
 
-        table = read_track_map(path, options)
+        table = read_track_map(path)
     else:
         table = read_table(path, ("time", "lat", "lon"), ("device", "status", *_FIGURES), options)
     if not len(table):

@@ -1,0 +1,25 @@
+"""Positions in a site's own metres, one row per CSI sample: fixes or their truth."""
+
+import numpy as np
+
+from cellfix.errors import InputError
+from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.tables import Floats, read_table
+from cellfix.storage import PathLike
+
+
+def has_local_positions(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> bool:
+    """Whether the file is a table with x_m and y_m. Whatever else is wrong with it is left to its reader."""
+    try:
+        return "x_m" in read_table(path, ("x_m", "y_m"), options=options, max_rows=1)
+    except InputError:
+        return False
+
+
+def read_local_positions(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> tuple[Floats, Floats]:
+    """Positions [sample, 3] and radius95_m, with NaN where the file has none."""
+    # Reading the status keeps the rows of samples that have no position, and so the order.
+    table = read_table(path, ("x_m", "y_m"), ("z_m", "radius95_m", "status"), options)
+    if not len(table):
+        raise InputError(f"{path}: it has no rows")
+    return np.stack([table.numbers(name) for name in ("x_m", "y_m", "z_m")], axis=1), table.numbers("radius95_m")
