@@ -8,11 +8,13 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from cellfix.errors import InputError
 from cellfix.site.stations import Site
 
 Csi = NDArray[np.complex64]  # [sample, station, antenna, subcarrier]; an all-zero link is a missing station
 Indices = NDArray[np.int64]
 
+AXES = ("sample", "station", "antenna", "subcarrier")
 _BLOCK = 32  # subcarriers whose phasors come from one table
 
 
@@ -120,3 +122,19 @@ def batches(site: Site, count: int) -> list[Indices]:
     """Consecutive sample numbers, in groups of about 8 MB of CSI."""
     size = max(1, 2**20 // int(np.prod(site.csi_shape)))
     return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def check_shape(shape: tuple[int, ...], site: Site, source: object, owner: str) -> None:
+    """Refuse CSI whose shape is not that of `site`, which `owner` names."""
+    if len(shape) != len(AXES):
+        raise InputError(f"{source}: its shape is {shape}, and CSI has the four axes {', '.join(AXES)}")
+    sizes = zip(AXES[1:], shape[1:], site.csi_shape, strict=True)
+    if wrong := [f"{given} {axis}s where {owner} has {own}" for axis, given, own in sizes if given != own]:
+        raise InputError(f"{source}: it has {', and '.join(wrong)}; check the order of its axes")
+
+
+def check_finite(csi: Csi, source: object, first_sample: int = 0) -> None:
+    if not np.isfinite(as_pairs(csi)).all():
+        place = np.argwhere(~np.isfinite(csi))[0] + [first_sample, 0, 0, 0]
+        where = ", ".join(f"{axis} {index}" for axis, index in zip(AXES, place, strict=True))
+        raise InputError(f"{source}: NaN or infinity at {where} (from 0); a missing station must be all zeros")

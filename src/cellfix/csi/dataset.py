@@ -40,6 +40,10 @@ class Samples:
     def columns(self) -> dict[str, np.ndarray]:
         return {name: values for name, values in vars(self).items() if values is not None}
 
+    def check_count(self, count: int, source: object) -> None:
+        if wrong := {len(values) for values in self.columns().values()} - {count}:
+            raise InputError(f"{source}: it has {count:,} samples, and the table of samples has {wrong.pop():,} rows")
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:

@@ -74,7 +74,7 @@ def export_model(description: Description, calibrated: Calibrated) -> Model:
             (torch.full((2, *description.site.csi_shape, 2), description.scaling.amplitude),),
             graph,  # type: ignore[arg-type]
             input_names=[GRAPH_INPUT],
-            output_names=GRAPH_OUTPUTS,
+            output_names=list(GRAPH_OUTPUTS),
             dynamic_axes={name: {0: "sample"} for name in (GRAPH_INPUT, *GRAPH_OUTPUTS)},
             opset_version=18,
             dynamo=False,

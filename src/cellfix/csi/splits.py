@@ -12,7 +12,7 @@ _SHARE, _ENOUGH = 0.15, 4000
 
 
 def split(data: Dataset, how: str, seed: int) -> tuple[Indices, Indices]:
-    """Training and validation samples. Neighbours in a recording are near copies, so `auto` never draws those at random.
+    """Training and validation samples. Neighbours in a recording are near copies, so `auto` splits it by time.
 
     `time` holds out the end of the recording, by the order of the rows if there are no times. `route` holds out whole
     routes, or whole devices if there is no route column.

@@ -3,46 +3,27 @@
 import hashlib
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from cellfix.csi.channels import Indices, as_pairs, batches, heard
 from cellfix.csi.checkpoint import Standing, load_checkpoint, save_checkpoint
 from cellfix.csi.dataset import Dataset
 from cellfix.csi.export import Calibrated, build_network, export_model, restore_network
-from cellfix.csi.impairments import Impairments
 from cellfix.csi.model import Check, Description, Model, Scaling
 from cellfix.csi.networks import DEFAULT_NETWORK, network_class
 from cellfix.csi.progress import Report, silent
+from cellfix.csi.recipe import DEFAULT_MINUTES, EPOCH_SAMPLES, Recipe
 from cellfix.csi.splits import MIN_VALIDATION, split
 from cellfix.errors import InputError
 from cellfix.site.frame import Floats
-from cellfix.site.stations import Settings
 
-EPOCH_SAMPLES = 10_000  # as in the CMANet paper; a smaller training set is one epoch
-DEFAULT_MINUTES = 20.0
 _CHECKS, _CHECK_SAMPLES = 7, 1000  # the paper tests on 1,000 positions every 20 of its 140 epochs
 _CHECKPOINT_EVERY_S = 30.0
 _WARM_UP, _COOL_DOWN = 0.02, 0.7  # shares of the budget
 _ORDER, _BATCH, _VALIDATION = range(3)  # independent random streams
-
-
-class Recipe(Settings):
-    """How to train. The run ends at whichever of `epochs` and `minutes` comes first."""
-
-    network: str | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
-    impairments: Impairments | None = Impairments()  # added to traced data only: measured CSI has its own
-    epochs: int | None = Field(None, ge=1)
-    minutes: float | None = Field(None, gt=0)
-    split: str = "auto"
-    seed: int = Field(0, ge=0, lt=2**63)
-    batch_size: int | None = Field(None, ge=1, le=65_536)
-    learning_rate: float | None = Field(None, gt=0, le=1)
 
 
 def train(

@@ -38,7 +38,7 @@ class Network(nn.Module):
         return [(list(self.parameters()), 1.0)]
 
     def scaled(self, csi: Tensor) -> Tensor:
-        """CSI near 1. A link's amplitude goes as its fourth root: the order of the gains stays, and their range shrinks."""
+        """CSI near 1. Each link's amplitude becomes its fourth root, which keeps the order of the gains."""
         csi = csi * (1 / self.scaling.amplitude)
         power = csi.square().mean(dim=(2, 3, 4), keepdim=True)
         return csi * (power + 1e-12) ** -0.375

@@ -10,7 +10,7 @@ from cellfix.site.stations import Site
 
 
 def weighted_loss(steps_m: Tensor, position_m: Tensor) -> Tensor:
-    """Equation 13: Σ (i / N) × the distance of step i's estimate [sample, N, 3] from the truth, averaged over samples."""
+    """Equation 13: Σ (i / N) × the distance of estimate i [sample, N, 3] from the truth (a batch mean)."""
     count = steps_m.shape[1]
     weight = torch.arange(1, count + 1, device=steps_m.device) / count
     return ((steps_m - position_m[:, None]).norm(dim=2) * weight).sum(dim=1).mean()

@@ -122,7 +122,9 @@ def _group_planes(corners_m: Floats, tolerance_m: float) -> tuple[NDArray[np.int
     normal *= np.where(normal @ [0.31, 0.57, 0.76] < 0, -1, 1)[:, None]  # one sign for both faces; no wall lies so
     planes = np.column_stack([normal, (normal * corners_m[:, 0]).sum(axis=1)])
     bucket = np.unique(np.round(planes / [1e-3, 1e-3, 1e-3, 0.05]) + 0.0, axis=0, return_inverse=True)[1].ravel()
-    plane_of, waiting = np.empty(len(area), np.int64), np.argsort(-area, kind="stable")
+    # Sionna lists its meshes in another order in each process, so the planes are numbered by their geometry.
+    waiting = order = np.lexsort((*corners_m.reshape(-1, 9).T, -area))
+    plane_of = np.empty(len(area), np.int64)
     while len(waiting):
         _, largest, group = np.unique(bucket[waiting], return_index=True, return_inverse=True)
         leader = waiting[largest][group]
@@ -130,4 +132,4 @@ def _group_planes(corners_m: Floats, tolerance_m: float) -> tuple[NDArray[np.int
         fits = (np.abs(gap_m).max(axis=1) <= tolerance_m) | (leader == waiting)
         plane_of[waiting[fits]] = leader[fits]
         waiting = waiting[~fits]
-    return plane_of, planes
+    return np.argsort(order)[plane_of], planes[order]

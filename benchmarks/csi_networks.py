@@ -1,0 +1,177 @@
+"""CMANet and its three baselines on one budget: the paper's figures 3 to 6, and a table.
+
+    python benchmarks/csi_networks.py SITE.json WORK --minutes 20     an equal time for each
+    python benchmarks/csi_networks.py SITE.json WORK --paper          140 epochs, with full-width attention
+
+WORK keeps the data sets and models, so the same command goes on after a kill. The channel is ideal, as in the paper.
+"""
+
+import argparse
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from cellfix.csi.channels import as_pairs, batches
+from cellfix.csi.dataset import Dataset, open_dataset
+from cellfix.csi.export import restore_network
+from cellfix.csi.locator import Locator
+from cellfix.csi.model import Model, load_model
+from cellfix.csi.networks.cumulative import CumulativeNetwork
+from cellfix.csi.recipe import EPOCH_SAMPLES, Recipe
+from cellfix.storage import replacing
+from cellfix.workflows.csi_simulate import simulate_csi
+from cellfix.workflows.csi_train import train_csi
+
+LABELS = {"cmanet": "CMANet", "self-attention": "Self-attention", "adcpm": "ADCPM SegNet-MLP", "mfcnet": "MFCNet"}
+PAPER_EPOCHS, VALIDATION, RESOURCE_BLOCK = 140, 4000, 12
+FULL_SIZE = {
+    "cmanet": {"attention_width": "full"},
+    "self-attention": {"attention_width": "full"},
+    "adcpm": {"widths": (64, 128, 256, 512), "delay_taps": 4096},
+}
+
+
+@dataclass
+class Result:
+    model: Model
+    error_m: np.ndarray  # 3D, for each test position
+    covered: np.ndarray  # whether radius95_m held the truth
+    by_subcarriers_m: np.ndarray  # [test position, resource block]; empty if the network has no steps
+
+
+def evaluate(model: Model, test: Dataset) -> dict[str, np.ndarray]:
+    """Fixes come from the exported graph, as a user's do. The steps before the last exist only in PyTorch."""
+    locator, network = Locator(model, torch.get_num_threads()), restore_network(model)
+    errors, covered, steps = [], [], [np.empty((0, test.site.subcarriers // RESOURCE_BLOCK))]
+    for batch in batches(test.site, len(test)):
+        csi, truth_m = test.csi(batch), test.position_m[batch]
+        fixes = locator.locate(csi)
+        offset_m = np.nan_to_num(fixes.position_m - truth_m, nan=1e6)
+        errors.append(np.linalg.norm(offset_m, axis=1))
+        covered.append(np.linalg.norm(offset_m[:, :2], axis=1) <= fixes.radius95_m)
+        if isinstance(network, CumulativeNetwork):
+            with torch.no_grad():
+                steps_m = network.steps(torch.from_numpy(as_pairs(csi)))[0][:, RESOURCE_BLOCK - 1 :: RESOURCE_BLOCK]
+            steps.append(np.linalg.norm(steps_m.numpy() - truth_m[:, None], axis=2))
+    parts = {"error_m": errors, "covered": covered, "by_subcarriers_m": steps}
+    return {name: np.concatenate(values) for name, values in parts.items()}
+
+
+def run_network(name: str, arguments: argparse.Namespace, training: Path, test: Path) -> Result:
+    budget = "paper" if arguments.paper else f"{arguments.minutes:g}min"
+    model_file = arguments.work / f"{name}-{budget}-{training.stem}-seed{arguments.seed}.model"
+    scores_file = model_file.with_suffix(f".{test.stem}.npz")
+    if not model_file.exists():
+        print(f"Training {name}", flush=True)
+        limit = {"epochs": PAPER_EPOCHS, "options": FULL_SIZE.get(name, {})} if arguments.paper else {}
+        recipe = Recipe(network=name, impairments=None, seed=arguments.seed, minutes=arguments.minutes, **limit)
+        scores_file.unlink(missing_ok=True)
+        train_csi(training, model_file, recipe)
+    model = load_model(model_file)
+    if not scores_file.exists():
+        with replacing(scores_file) as temporary:
+            np.savez(temporary, **evaluate(model, open_dataset(test)))
+    with np.load(scores_file) as scores:
+        result = Result(model, **scores)
+    print(f"{name}: median {np.median(result.error_m):.2f} m", flush=True)
+    return result
+
+
+def draw_curves(results: dict[str, Result], folder: Path) -> None:
+    figures = {name: Figure((6, 4), layout="constrained") for name in ("training", "cdf", "subcarriers")}
+    training, cdf, subcarriers = (figure.subplots() for figure in figures.values())
+    for number, (name, result) in enumerate(results.items()):
+        style, history = {"label": LABELS[name], "color": f"C{number}"}, result.model.description.history
+        epochs = [check.samples_seen / EPOCH_SAMPLES for check in history]
+        training.semilogy(epochs, [check.mean_m for check in history], "o-", **style)
+        cdf.ecdf(result.error_m, **style)
+        if result.by_subcarriers_m.size:
+            mean_m = result.by_subcarriers_m.mean(axis=0)
+            subcarriers.semilogy(RESOURCE_BLOCK * np.arange(1, len(mean_m) + 1), mean_m, ".-", **style)
+    training.set(xlabel="Epochs of 10,000 positions", ylabel="Mean validation error (m)")
+    widest_m = max(np.percentile(result.error_m, 98) for result in results.values())
+    cdf.set(xlabel="3D error (m)", ylabel="Share of test positions", xlim=(0, widest_m))
+    subcarriers.set(xlabel="Subcarriers accumulated", ylabel="Mean test error (m)")
+    for name, figure in figures.items():
+        axes = figure.axes[0]
+        if axes.get_yscale() == "log":
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "2357" else "")
+        axes.grid(alpha=0.3, which="both")
+        axes.legend()
+        figure.savefig(folder / f"csi-{name}.png", dpi=110)
+
+
+def draw_maps(results: dict[str, Result], test: Dataset, folder: Path) -> None:
+    figure = Figure((12, 4.2), layout="constrained")
+    scale = LogNorm(*np.percentile([result.error_m for result in results.values()], [10, 98]))
+    panels = figure.subplots(1, len(results), sharex=True, sharey=True)
+    for axes, (name, result) in zip(panels, results.items(), strict=True):
+        cells = axes.hexbin(*test.position_m.T[:2], result.error_m, gridsize=30, norm=scale, linewidths=0.1)
+        axes.plot(*test.site.station_positions_m.T[:2], "r^", label="Station")
+        axes.set(title=LABELS[name], xlabel="East (m)", aspect="equal")
+    panels[0].set_ylabel("North (m)")
+    panels[0].legend(loc="upper right")
+    figure.colorbar(cells, ax=panels, label="Mean 3D error (m)", shrink=0.8)
+    figure.savefig(folder / "csi-map.png", dpi=100)
+
+
+def table(results: dict[str, Result], test: Dataset) -> str:
+    centre_m = np.mean([test.site.area_min_m, test.site.area_max_m], axis=0)
+    guess_m = np.percentile(np.linalg.norm(test.position_m - centre_m, axis=1), [50, 90])
+    lines = [
+        "| Network | Samples seen | Wall min | CPU min | Median, m | 90th percentile, m "
+        "| Median ÷ centre guess | Within `radius95_m` |",
+        "|---|---|---|---|---|---|---|---|",
+    ]
+    for name, result in results.items():
+        last, (median_m, p90_m) = result.model.description.history[-1], np.percentile(result.error_m, [50, 90])
+        lines.append(
+            f"| {LABELS[name]} | {last.samples_seen:,} | {last.wall_s / 60:.1f} | {last.cpu_s / 60:.1f} "
+            f"| {median_m:.2f} | {p90_m:.2f} | {median_m / guess_m[0]:.3f} | {result.covered.mean():.1%} |"
+        )
+    lines.append(f"| Guessing the centre | | | | {guess_m[0]:.1f} | {guess_m[1]:.1f} | 1 | |")
+    masked_m, plain_m = results["cmanet"].error_m, results["self-attention"].error_m
+    draws = np.random.default_rng(0).integers(len(test), size=(500, len(test)))
+    low, high = np.percentile([np.median(masked_m[draw]) / np.median(plain_m[draw]) - 1 for draw in draws], [2.5, 97.5])
+    lines.append(
+        f"\nThe gain mask changes the median error by {np.median(masked_m) / np.median(plain_m) - 1:+.1%} "
+        f"(95% interval over the {len(test):,} test positions: {low:+.1%} to {high:+.1%}). "
+        "That is one training run of each, so the interval leaves out the spread between seeds."
+    )
+    return "\n".join(lines) + "\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("site", type=Path)
+    parser.add_argument("work", type=Path)
+    budget = parser.add_mutually_exclusive_group(required=True)
+    budget.add_argument("--minutes", type=float)
+    budget.add_argument("--paper", action="store_true")
+    parser.add_argument("--positions", type=int, default=PAPER_EPOCHS * EPOCH_SAMPLES + VALIDATION)
+    parser.add_argument("--test-positions", type=int, default=20_000)
+    parser.add_argument("--seed", type=int, default=0, help="of the training, not the data")
+    parser.add_argument("--figures", type=Path, help="the folder for the figures; WORK by default")
+    arguments = parser.parse_args()
+    figures = arguments.figures or arguments.work
+    for folder in (arguments.work, figures):
+        folder.mkdir(parents=True, exist_ok=True)
+    files = []
+    for seed, (role, count) in enumerate({"train": arguments.positions, "test": arguments.test_positions}.items()):
+        files.append(arguments.work / f"{role}-{count}.h5")
+        if not files[-1].exists():
+            simulate_csi(arguments.site, files[-1], count=count, seed=seed)
+    results, test = {name: run_network(name, arguments, *files) for name in LABELS}, open_dataset(files[1])
+    draw_curves(results, figures)
+    draw_maps(results, test, figures)
+    (arguments.work / "table.md").write_text(text := table(results, test), "utf-8")
+    print(text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cellfix.csi.channels import as_pairs
+from cellfix.csi.locator import Locator
+from cellfix.csi.model import load_model
+from cellfix.csi.recipe import Recipe
+from cellfix.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def train(torch):
+    from cellfix.csi.training import train
+
+    return train
+
+
+@pytest.fixture(scope="module")
+def recipe(small_options):
+    def make(name="mfcnet", **changes):
+        return Recipe(**{"network": name, "options": small_options[name], "impairments": None, "epochs": 1} | changes)
+
+    return make
+
+
+@pytest.mark.parametrize("name", ["cmanet", "self-attention", "adcpm", "mfcnet"])
+def test_each_network_learns_exports_and_states_an_honest_error(torch, train, recipe, free_space, tmp_path, name):
+    from cellfix.csi.export import restore_network
+
+    train(free_space(8000), recipe(name, epochs=3, learning_rate=1e-2)).save(tmp_path / "model")
+    model, test = load_model(tmp_path / "model"), free_space(2000, seed=1)
+    fixes = Locator(model, threads=1).locate(csi := test.csi(np.arange(2000)))
+    error_m = fixes.position_m - test.position_m
+    centre_m = np.median(np.linalg.norm(test.position_m - [50, 50, 1.5], axis=1))
+    assert np.median(np.linalg.norm(error_m, axis=1)) < centre_m / 5
+    assert 0.92 < np.mean(np.linalg.norm(error_m[:, :2], axis=1) <= fixes.radius95_m) < 0.98
+    assert 0.92 < np.mean(np.abs(error_m[:, 2]) <= 1.96 * np.sqrt(fixes.covariance_m2[:, 2, 2])) < 0.98
+    with torch.no_grad():
+        expected_m = restore_network(model)(torch.from_numpy(as_pairs(csi)))[0]
+    np.testing.assert_allclose(fixes.position_m, expected_m, atol=2e-3)
+    assert len(model.description.history) == 7
+    assert model.description.history[-1].samples_seen == 3 * 6800
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(train, recipe, free_space, tmp_path):
+    data, settings, checkpoint = free_space(400), recipe(epochs=2, impairments={}), tmp_path / "checkpoint"
+
+    def stop(share, words):
+        if share > 0.6:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(data, settings, checkpoint=checkpoint, report=stop)
+    with pytest.raises(InputError, match="other data or settings"):
+        train(free_space(400, seed=1), settings, checkpoint=checkpoint)
+    shares = []
+    resumed = train(data, settings, checkpoint=checkpoint, report=lambda share, words: shares.append(share))
+    assert shares[0] > 0.5
+    assert resumed.weights == train(data, settings).weights
+    assert resumed.weights != train(data, recipe(epochs=2, impairments={}, seed=1)).weights
+
+
+def test_minutes_end_the_run(train, recipe, free_space):
+    last = train(free_space(200), recipe(epochs=None, minutes=0.005)).description.history[-1]
+    assert 0.3 <= last.wall_s < 5
+
+
+def test_further_training_starts_from_the_model_and_checks_the_site(train, recipe, free_space):
+    data, brief = free_space(300, seed=2), Recipe(epochs=1, impairments=None, learning_rate=1e-4)
+    first = train(free_space(4000), recipe(epochs=2, learning_rate=1e-2))
+    further, fresh = train(data, brief, start=first), train(data, recipe())
+    assert further.description.history[-1].median_m < fresh.description.history[-1].median_m / 2
+    assert further.description.scaling == first.description.scaling
+    with pytest.raises(InputError, match="carrier_hz is 2600000000"):
+        train(replace(data, site=data.site.model_copy(update={"carrier_hz": 2.6e9})), brief, start=first)
+    with pytest.raises(InputError, match="cannot reshape"):
+        train(data, recipe("cmanet"), start=first)
+
+
+def test_measured_csi_is_not_impaired_again_and_silence_is_refused(train, recipe, free_space):
+    data = free_space(100)
+    measured = replace(data, channels=data.csi(np.arange(100)))
+    measured.channels[::10] = 0
+    assert train(measured, recipe(impairments={})).description.impairments is None
+    with pytest.raises(InputError, match="all zeros"):
+        train(replace(measured, channels=0 * measured.channels), recipe())
+    with pytest.raises(InputError, match="options of mfcnet: lstm_wdth"):
+        train(data, recipe(options={"lstm_wdth": 3}))
+
+
+def test_a_damaged_or_newer_model_is_refused(train, recipe, free_space, tmp_path):
+    train(free_space(100), recipe()).save(file := tmp_path / "model")
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:-50], whole[:3000] + b"\0" * 20 + whole[3020:]):
+        file.write_bytes(damaged)
+        with pytest.raises(InputError, match="damaged"):
+            load_model(file)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("model.json", '{"format": "cellfix-csi-model", "version": 2}')
+    with pytest.raises(InputError, match="version 2; upgrade"):
+        load_model(file)
