@@ -118,9 +118,13 @@ def fixes_by_device(track: Track, fixes: FixLog) -> dict[str, Fixes]:
     return devices
 
 
+def track_times_s(table: pl.DataFrame) -> Floats:
+    """A table's times as Unix seconds."""
+    return table["time"].dt.epoch("us").to_numpy() / 1e6
+
+
 def _positions(track: Track) -> pl.DataFrame:
-    time_s = track.table["time"].dt.epoch("us").to_numpy() / 1e6
-    return track.table.select("device", "lat", "lon", "radius95_m", time_s=time_s)
+    return track.table.select("device", "lat", "lon", "radius95_m", time_s=track_times_s(track.table))
 
 
 def _moments(track: Track, truth: FixLog) -> pl.DataFrame:

@@ -50,8 +50,8 @@ def _geojson(table: pl.DataFrame) -> Iterator[str]:
 
 def _gpx(table: pl.DataFrame) -> Iterator[str]:
     yield (
-        _XML
-        + '<gpx version="1.1" creator="cellfix" xmlns="http://www.topografix.com/GPX/1/1" xmlns:cellfix="urn:cellfix">\n'
+        _XML + '<gpx version="1.1" creator="cellfix" xmlns="http://www.topografix.com/GPX/1/1" '
+        'xmlns:cellfix="urn:cellfix">\n'
     )
     for (device,), rows in _located(table).partition_by("device", as_dict=True).items():
         yield f"<trk><name>{_text(device)}</name><trkseg>\n"
@@ -71,7 +71,8 @@ def _kml(table: pl.DataFrame) -> Iterator[str]:
         for row, place in zip(rows.iter_rows(named=True), places, strict=True):
             details = _details(row, '<Data name="{name}"><value>{value}</value></Data>')
             yield f"<Placemark><TimeStamp><when>{row['time']}</when></TimeStamp><styleUrl>#fix</styleUrl>"
-            yield f"<ExtendedData>{details}</ExtendedData><Point><coordinates>{place}</coordinates></Point></Placemark>\n"
+            yield f"<ExtendedData>{details}</ExtendedData>"
+            yield f"<Point><coordinates>{place}</coordinates></Point></Placemark>\n"
         if len(places) > 1:
             yield "<Placemark><name>route</name><styleUrl>#fix</styleUrl><LineString><tessellate>1</tessellate>"
             yield f"<coordinates>{' '.join(places)}</coordinates></LineString></Placemark>\n"

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from cellfix.beams.map import BeamMap
 from cellfix.beams.reports import MMWAVE_MIN_ARFCN
 from cellfix.formats.cells import read_cells
 from cellfix.formats.logs import read_log_rows
@@ -14,9 +14,6 @@ from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.site.cells import NO_ARFCN, Cells
 from cellfix.storage import PathLike
 from cellfix.workflows.overlap import require_unswapped
-
-if TYPE_CHECKING:
-    from cellfix.beams.map import BeamMap
 
 GAP_S = 5.0
 _LARGE_SHARE = 0.2  # of reports, past which a loss is worth a warning
@@ -100,8 +97,6 @@ def _match(result: LogCheck, frame: pl.DataFrame, sheet: Cells | None, default_m
         if not all(paths):
             fates["usable"] += len(ssb)
             continue
-        from cellfix.beams.map import BeamMap
-
         maps |= {path: BeamMap.load(path) for path in paths if path not in maps}
         in_band = [maps[path] for path in paths if maps[path].accepts(np.array([arfcn]))[0]]
         if not in_band:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cellfix.errors import InputError
-from cellfix.evaluation.scores import Scores, evaluate, evaluate_samples, fixes_by_device
+from cellfix.evaluation.scores import Scores, evaluate, evaluate_samples, fixes_by_device, track_times_s
 from cellfix.formats.fixes import read_fixes
 from cellfix.formats.local_positions import has_local_positions, read_local_positions
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
@@ -43,6 +43,6 @@ def read_beside(track: Track, track_path: PathLike, path: PathLike, options: Rea
     log, table = read_fixes(path, options), track.table
     devices = fixes_by_device(track, log).values()
     time_s, lat, lon = (np.concatenate([getattr(each, name) for each in devices]) for name in ("time_s", "lat", "lon"))
-    require_overlap(str(track_path), table["time"].dt.epoch("us").to_numpy() / 1e6, str(path), time_s, lead_s=0.001)
+    require_overlap(str(track_path), track_times_s(table), str(path), time_s, lead_s=0.001)
     require_unswapped(str(track_path), table["lat"].to_numpy(), table["lon"].to_numpy(), str(path), lat, lon)
     return log
