@@ -50,8 +50,8 @@ class BeamMap:
     ring_edges_m: Floats = field(default_factory=lambda: np.empty(0))
     # [cell, (pci, lat, lon, azimuth_deg)]: measured azimuths; NaN marks a cell that is not where it is listed
     panels: Floats = field(default_factory=lambda: np.empty((0, 4)))
-    # [point, (lat, lon, heading_deg, speed_mps)]: where devices travelled
-    routes: Floats = field(default_factory=lambda: np.empty((0, 4)))
+    # [point, (lat, lon, heading_deg)]: where devices travelled
+    routes: Floats = field(default_factory=lambda: np.empty((0, 3)))
 
     def __post_init__(self) -> None:
         rings = len(self.ring_edges_m) + 1
@@ -59,7 +59,7 @@ class BeamMap:
             raise InputError(f"the beam table has the shape {self.probability.shape}, for {rings} range rings")
         if not ((self.probability >= 0).all() and np.allclose(self.probability.sum(-1), 1, atol=1e-3)):
             raise InputError("the beam table does not hold probabilities")
-        if self.panels.shape[1:] != (4,) or self.routes.shape[1:] != (4,) or not np.isfinite(self.routes).all():
+        if self.panels.shape[1:] != (4,) or self.routes.shape[1:] != (3,) or not np.isfinite(self.routes).all():
             raise InputError("the measured panels or routes are damaged")
         if not (0 < self.sector_deg <= 180 and 0 <= self.angle_error_deg <= 90 and 0 <= self.position_error_m < 1e3):
             raise InputError("the sector's width or the stated errors are out of range")

@@ -19,12 +19,26 @@ def run_jobs(
     *,
     cluster: str | None = None,
     workers: int | None = None,
+    processes: bool = False,
 ) -> Iterator[Result]:
-    """Yield `function(*job)` for each job, in order. A cluster may run a job twice, so it must have no side effects."""
+    """Yield `function(*job)` for each job, in order. A cluster may run a job twice, so it must have no side effects.
+
+    Local jobs run on threads, or in `processes`, which take a second to start but suit work that holds the GIL.
+    """
     if cluster is not None:
         yield from _run_on_ray(function, jobs, cluster)
         return
     workers = workers or os.cpu_count() or 1
+    if processes:
+        import loky  # unlike multiprocessing, it does not run the caller's script again
+
+        with loky.ProcessPoolExecutor(workers, env={"OPENBLAS_NUM_THREADS": "1"}) as process_pool:
+            try:
+                yield from _in_order((process_pool.submit(function, *job) for job in jobs), ahead=4 * workers)
+            except BaseException:
+                process_pool.shutdown(kill_workers=True)
+                raise
+        return
     pool = ThreadPoolExecutor(workers)
     try:
         yield from _in_order((pool.submit(function, *job) for job in jobs), ahead=4 * workers)

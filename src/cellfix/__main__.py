@@ -1,0 +1,3 @@
+from cellfix.cli.app import main
+
+main()

@@ -1,0 +1,73 @@
+"""track and live."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from cellfix.cli import options as shared
+from cellfix.cli.console import print_skipped, progress_bar
+from cellfix.storage import check_output
+
+app = typer.Typer()
+
+PARTLY_DONE = 3
+
+CellsOption = Annotated[Path | None, typer.Option("--cells", help="The cell sheet. Needed with beams.")]
+MapOption = Annotated[Path | None, typer.Option("--beam-map", help="From calibrate; for cells that name no map.")]
+BuildingsOption = Annotated[Path | None, typer.Option("--buildings", help="Footprints as GeoJSON.")]
+MotionOption = Annotated[Literal["walk", "drive"], typer.Option("--motion", help="How the devices move.")]
+MethodOption = Annotated[Literal["default", "mm-noloc"], typer.Option("--method", help="mm-noloc is the paper's Algorithm 1.")]
+SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
+
+
+@app.command()
+def track(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="TRACK", help="CSV, Parquet, GeoJSON, GPX or KML.")],
+    logs: Annotated[list[Path] | None, typer.Argument(metavar="[LOG]...", help="Beam logs.")] = None,
+    cells: CellsOption = None,
+    beam_map: MapOption = None,
+    fixes: Annotated[list[Path] | None, typer.Option(help="GNSS or CSI fixes. Repeatable.")] = None,
+    buildings: BuildingsOption = None,
+    motion: MotionOption = "walk",
+    smooth: Annotated[bool, typer.Option("--smooth", help="Use later measurements too.")] = False,
+    method: MethodOption = "default",
+    seed: SeedOption = 0,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    zone: shared.Zone = None,
+    time_offset: shared.TimeOffset = 0.0,
+    columns: shared.Columns = None,
+    own_positions: shared.OwnPositions = False,
+    date_order: shared.DateOrder = None,
+) -> None:
+    """Turn beam logs and fixes into a track."""
+    from cellfix.formats.tracks import check_track_path, write_track
+    from cellfix.workflows import track as workflow
+
+    check_track_path(output)
+    check_output(output, *(logs or ()), *(fixes or ()), cells, beam_map, buildings)
+    with progress_bar("Tracking") as progress:
+        result = workflow.track(
+            logs or (),
+            cells,
+            beam_map,
+            fixes=fixes or (),
+            buildings=buildings,
+            motion=motion,
+            smooth=smooth,
+            method=method,
+            seed=seed,
+            options=shared.read_options(zone, time_offset, columns, own_positions, date_order),
+            cluster=cluster,
+            progress=progress,
+        )
+    write_track(result, output)
+    table = result.table
+    shares = ", ".join(f"{share:.0%} {status}" for status, share in table["status"].value_counts(sort=True, normalize=True).rows())
+    print(f"{output}: {len(table):,} rows of {table['device'].n_unique():,} device(s); {shares}")
+    print_skipped(result.skipped)
+    for cause in result.failed.values():
+        print(f"not tracked: {cause}", file=sys.stderr)
+    if result.failed:
+        raise typer.Exit(PARTLY_DONE)

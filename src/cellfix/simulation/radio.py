@@ -1,0 +1,90 @@
+"""The beams that a walker hears, drawn from surveys (mm-NOLOC section 5.3)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from cellfix.beams.map import BeamMap, angle_bin
+from cellfix.beams.reports import SSB_COUNT, BeamReports
+from cellfix.simulation.city import City
+from cellfix.simulation.walks import slow_noise
+from cellfix.site.cells import NO_ARFCN
+from cellfix.site.frame import Floats, wrap_deg
+
+_BLOCKAGE_S = 4.0
+
+
+class RadioSettings(BaseModel):
+    """What a phone hears."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    range_m: float = Field(120, gt=0, le=2000)
+    range_spread: float = Field(0, ge=0, le=1, description="relative change of range with shadowing")
+    blockage: float = Field(0, ge=0, lt=1, description="share of the time that a link is blocked")
+    persistence_m: float = Field(0, ge=0, le=1000, description="mean distance over which a beam sticks")
+    wild_share: float = Field(0, ge=0, le=1, description="share of reports with a random beam")
+    reflected_share: float = Field(0, ge=0, lt=1, description="share of hidden places that hear the gNB anyway")
+    serving_only: bool = False
+
+
+def hear(
+    city: City,
+    patterns: Sequence[BeamMap],
+    time_s: Floats,
+    grid_m: Floats,
+    settings: RadioSettings,
+    random: np.random.Generator,
+) -> BeamReports:
+    """One walk's reports, which carry its true positions. gNB number n behaves like `patterns[n % len(patterns)]`."""
+    elapsed_s = time_s - time_s[0]
+    travelled_m = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(grid_m @ city.axes, axis=0), axis=1))])
+    links = [np.empty((4, 0))]
+    for gnb, azimuth_deg in enumerate(city.true_azimuth_deg):
+        east_m, north_m = ((grid_m - city.gnb_m[gnb]) @ city.axes).T
+        distance_m = np.hypot(east_m, north_m)
+        steps = np.flatnonzero(distance_m < settings.range_m * np.exp(3 * settings.range_spread))
+        moved_m = travelled_m[steps]
+        shadowed_m = distance_m[steps] * np.exp(settings.range_spread * slow_noise(moved_m, 10, random))
+        reflected = _spells(moved_m, 10, settings.reflected_share, random)
+        heard = (shadowed_m < settings.range_m) & (city.in_sight(gnb, grid_m[steps]) | reflected)
+        heard &= ~_spells(elapsed_s[steps], _BLOCKAGE_S, settings.blockage, random)
+        steps = steps[heard]
+
+        angle_deg = wrap_deg(np.degrees(np.arctan2(east_m[steps], north_m[steps]))[:, None] - azimuth_deg)
+        panel = np.abs(angle_deg).argmin(1)
+        table = patterns[gnb % len(patterns)].probability[0, angle_bin(angle_deg[np.arange(len(steps)), panel])]
+        ssb = _draw_beams(table, panel, travelled_m[steps], settings, random)
+        links.append(np.stack([steps, shadowed_m[heard], gnb * len(azimuth_deg) + panel, ssb]))
+
+    rows = np.concatenate(links, axis=1)
+    step, _, cell, ssb = rows[:, np.lexsort(rows[1::-1])].astype(np.int32)
+    if settings.serving_only:
+        step, strongest = np.unique(step, return_index=True)
+        cell, ssb = cell[strongest], ssb[strongest]
+    arfcn = np.full(len(step), NO_ARFCN, np.int32)
+    return BeamReports(time_s[step], city.cells.pci[cell], ssb, arfcn, *city.geodetic(grid_m[step]))
+
+
+def _stretches(clock: Floats, mean_length: float, random: np.random.Generator) -> np.ndarray:
+    """Whether a new stretch starts at each sample, for stretches of exponential length on this clock."""
+    return random.random(len(clock)) >= np.exp(-np.diff(clock, prepend=-np.inf) / mean_length)
+
+
+def _held(values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    return values[np.maximum.accumulate(np.where(fresh, np.arange(len(fresh)), 0))]
+
+
+def _spells(clock: Floats, mean_length: float, share: float, random: np.random.Generator) -> np.ndarray:
+    return _held(random.random(len(clock)) < share, _stretches(clock, mean_length, random))
+
+
+def _draw_beams(
+    table: np.ndarray, panel: np.ndarray, travelled_m: Floats, settings: RadioSettings, random: np.random.Generator
+) -> np.ndarray:
+    cumulative = table.cumsum(1)
+    ssb = (cumulative < random.random((len(table), 1)) * cumulative[:, -1:]).sum(1)
+    if settings.persistence_m:
+        ssb = _held(ssb, _stretches(travelled_m, settings.persistence_m, random) | (np.diff(panel, prepend=-1) != 0))
+    return np.where(random.random(len(ssb)) < settings.wild_share, random.integers(SSB_COUNT, size=len(ssb)), ssb)

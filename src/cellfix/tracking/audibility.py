@@ -1,0 +1,110 @@
+"""What the set of sites heard says about position. How far sites carry is learned from the log itself."""
+
+from dataclasses import dataclass, field
+from itertools import product
+
+import numpy as np
+from numpy import float32 as f32
+
+from cellfix.site.frame import Floats
+from cellfix.tracking.ground import SIGHT_ANGLES
+from cellfix.tracking.neighbourhood import Site
+from cellfix.tracking.particles import EAST, NORTH, Cloud
+from cellfix.tracking.vector_math import Column, Indices, bearing_turns, kernel, log
+
+RANGE_BINS = 256
+_BINS_PER_ROOT_M = 8  # bins are even in the root of the range: 2.5 m wide at 100 m, and they end at 1 km
+RANGES_M = ((np.arange(RANGE_BINS) + 0.5) / _BINS_PER_ROOT_M) ** 2
+_HEARD_FAR_AWAY = 0.003
+LEAK_FLOOR = 0.02
+
+# Candidate curves of P(heard | range, in sight): a share heard close by, which fades around a reach.
+_REACH_M, _FADE, _NEAR_SHARE = np.array(
+    list(product(np.geomspace(25, 700, 90), (0.015, 0.05, 0.12, 0.3), (0.5, 0.8, 0.96)))
+).T
+_CURVES = (_HEARD_FAR_AWAY + _NEAR_SHARE / (1 + (RANGES_M[:, None] / _REACH_M) ** (1 / _FADE))).astype(f32)
+_LOG_CURVES = {True: np.log(_CURVES), False: np.log1p(-_CURVES)}
+_LOG_PRIOR = (-0.5 * (np.log(_REACH_M / 130) / 0.6) ** 2).astype(f32)
+
+
+@dataclass(eq=False)
+class Audibility:
+    """A posterior over the candidate curves, and the share of the time that a site is heard from out of sight."""
+
+    log_posterior: Column = field(default_factory=_LOG_PRIOR.copy)
+    heard_hidden: float = 0.5
+    expected_hidden: float = 5.0
+    _unapplied: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._refresh()
+
+    def learned(self) -> "Audibility":
+        """An independent copy."""
+        return Audibility(self.log_posterior.copy(), self.heard_hidden, self.expected_hidden)
+
+    def _refresh(self) -> None:
+        self.log_posterior -= self.log_posterior.max()
+        np.maximum(self.log_posterior, -25, out=self.log_posterior)  # so that it can follow a change of district
+        posterior = np.exp(self.log_posterior)
+        self.in_sight: Floats = _CURVES @ (posterior / posterior.sum())
+        leak = min(max(self.heard_hidden / self.expected_hidden, LEAK_FLOOR), 1)
+        self.chance = np.concatenate([self.in_sight, _HEARD_FAR_AWAY + leak * (self.in_sight - _HEARD_FAR_AWAY)])
+        self.reach_m = float(RANGES_M[max(np.count_nonzero(self.in_sight > 0.03) - 1, 0)])
+        self._unapplied = 0.0
+
+    def weigh(self, cloud: Cloud, site: Site, heard: bool, power: float) -> tuple[float, float]:
+        """Weigh the particles by a site's being heard or not.
+
+        Returns how likely the cloud found it to be heard, and the share of the cloud in its sight.
+        """
+        place = (site.east_m, site.north_m)
+        return _weigh(cloud.state, cloud.log_weight, cloud.weight, cloud.index, place, site.sight_m, self.chance, heard, power)
+
+    def learn(self, range_m: float, in_sight: float, heard: bool, power: float) -> None:
+        """Count one observation, made from a place with this chance of being in the site's sight."""
+        at = min(int(range_m**0.5 * _BINS_PER_ROOT_M), RANGE_BINS - 1)
+        if in_sight > 0.8:
+            self.log_posterior += power * _LOG_CURVES[heard][at]
+        elif in_sight < 0.02:
+            self.heard_hidden += power * heard
+            self.expected_hidden += power * float(self.in_sight[at])
+        self._unapplied += power
+        if self._unapplied > 3:
+            self._refresh()
+
+
+@kernel
+def _weigh(
+    state: Column,
+    log_weight: Column,
+    weight: Column,
+    index: Indices,
+    place: tuple[float, float],
+    sight_m: Column,
+    chance: Column,
+    heard: bool,
+    power: float,
+) -> tuple[float, float]:
+    east, north, x, y = state[EAST], state[NORTH], f32(place[0]), f32(place[1])
+    for i in range(len(log_weight)):
+        dx, dy = east[i] - x, north[i] - y
+        angle = min(np.int32((bearing_turns(dx, dy) + f32(0.5)) * f32(SIGHT_ANGLES) + f32(0.5)), SIGHT_ANGLES - 1)
+        ring = min(np.int32(np.sqrt(np.sqrt(dx * dx + dy * dy)) * f32(_BINS_PER_ROOT_M)), RANGE_BINS - 1)
+        index[i] = angle * RANGE_BINS + ring
+    last_seen = np.empty(SIGHT_ANGLES, np.uint32)
+    for angle in range(SIGHT_ANGLES):
+        last_seen[angle] = np.int32(np.sqrt(sight_m[angle]) * f32(_BINS_PER_ROOT_M))
+    gain = np.empty(len(chance), f32)
+    for entry in range(len(chance)):
+        gain[entry] = f32(power) * log(chance[entry] if heard else f32(1) - chance[entry])
+    for i in range(len(log_weight)):
+        ring = np.uint32(index[i] & (RANGE_BINS - 1))
+        index[i] = ring + RANGE_BINS * (ring > last_seen[np.uint32(index[i] >> 8)])
+        log_weight[i] += gain[index[i]]
+    total = expected = in_sight = f32(1e-30)
+    for i in range(0, len(weight), 8):  # a sample is enough
+        total += weight[i]
+        expected += weight[i] * chance[index[i]]
+        in_sight += weight[i] * f32(index[i] < RANGE_BINS)
+    return expected / total, in_sight / total

@@ -1,0 +1,100 @@
+"""One device's particles, in a frame that travels with them."""
+
+import math
+import random
+
+import numpy as np
+from numpy import float32 as f32
+
+from cellfix.site.frame import Floats, LocalFrame
+from cellfix.tracking import seeding
+from cellfix.tracking.ground import weigh_buildings, weigh_routes
+from cellfix.tracking.motion import coast, event_rates, manoeuvre
+from cellfix.tracking.neighbourhood import MOVES_AFTER_M, Neighbourhood
+from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, KINEMATIC_ROWS, NORTH, NORTH_MPS, Cloud, Summary
+from cellfix.tracking.settings import Settings
+from cellfix.tracking.vector_math import Column, kernel
+from cellfix.tracking.world import World
+
+INDOOR_PENALTY_PER_S = 3.0
+FROZEN_SHARE = 0.75
+ROUTE_MEMORY_M = 40.0
+WIDE_WANDER = 0.01
+
+
+class Belief:
+    """The cloud, its neighbourhood and its random numbers. `time_sign` is -1 when time runs backward."""
+
+    def __init__(self, world: World, settings: Settings, frame: LocalFrame, seed: int, time_sign: float = 1.0) -> None:
+        self.settings, self.time_sign = settings, time_sign
+        self.cloud = Cloud(settings.particles)
+        self.around = Neighbourhood(world, frame, not settings.as_published)
+        self.random = np.random.default_rng(seed)
+        self._keys = random.Random(seed)
+        self.prior = Summary(*[0.0] * len(Summary._fields))  # before the present time's measurements
+
+    def key(self) -> int:
+        """A key for a compiled loop's random numbers."""
+        return self._keys.getrandbits(32)
+
+    def summarise(self) -> Summary:
+        """The cloud with all that has been weighed so far."""
+        return self.cloud.summarise(median=not self.settings.as_published)
+
+    def scatter(self, positions_m: Floats) -> None:
+        """Replace random particles with new ones at these positions [(east, north), particle]."""
+        cloud = self.cloud
+        cloud.normalise()
+        cloud.resample(self._keys.random())
+        fresh = np.empty((len(cloud.state), positions_m.shape[1]), f32)
+        seeding.set_moving(fresh, positions_m, self.settings.motion, self.around.ground, self.random)
+        cloud.state[:, self.random.permutation(cloud.count)[: fresh.shape[1]]] = fresh
+        self._weigh_ground(0.3, travelled_m=0)
+        cloud.normalise()
+        self.prior = self.summarise()
+
+    def predict(self, step_s: float, last: Summary, quiet_s: float) -> None:
+        """Resample if need be, and move on from the state that `last` sums up."""
+        cloud, motion, plain = self.cloud, self.settings.motion, self.settings.as_published
+        self.prior = last
+        if math.hypot(last.east_m, last.north_m) > MOVES_AFTER_M:
+            self.move_frame(LocalFrame(*map(float, self.around.frame.to_geodetic(last.east_m, last.north_m))))
+        if cloud.normalise() < self.settings.resample_below:
+            cloud.resample(self._keys.random(), KINEMATIC_ROWS if plain else None)
+        ground = self.around.ground
+        if not plain:
+            rates = event_rates(motion, quiet_s, len(ground.depth_m) > 0, len(ground.direction) > 0)
+            manoeuvre(cloud.state, step_s, rates, motion.pace_mps, motion.pace_spread, FROZEN_SHARE, ground.depth_m, ground.direction, self.key())
+        # A wide cloud has few particles in each place, so their copies must part sooner.
+        wander_m = motion.wander_m if plain else max(motion.wander_m, WIDE_WANDER * min(last.radius95_m, 100))
+        coast(cloud.state, step_s, motion.along_mps, motion.across_mps, wander_m, self.key())
+        self._weigh_ground(step_s, last.speed_mps * step_s)
+
+    def favour_frozen(self, log_odds: float) -> None:
+        """Weigh for or against a stop during which the beams do not change."""
+        _add_scaled(self.cloud.log_weight, self.cloud.state[FROZEN], log_odds)
+
+    def move_frame(self, frame: LocalFrame) -> None:
+        """Carry the particles over to a frame with another origin."""
+        old, state = self.around.frame, self.cloud.state
+        origin = complex(*old.to_local(frame.lat, frame.lon))
+        turn = np.exp(1j * np.radians(old.north_deg(frame.lat, frame.lon)))
+        position = (state[EAST] + 1j * state[NORTH].astype(float) - origin) * turn
+        velocity = (state[EAST_MPS] + 1j * state[NORTH_MPS]) * turn
+        state[:KINEMATIC_ROWS] = position.real, position.imag, velocity.real, velocity.imag
+        self.around = Neighbourhood(self.around.world, frame, not self.settings.as_published)
+        self.prior = self.summarise()
+
+    def _weigh_ground(self, step_s: float, travelled_m: float) -> None:
+        cloud, ground = self.cloud, self.around.ground
+        if len(ground.depth_m):
+            weigh_buildings(cloud.state, cloud.log_weight, cloud.index, ground.depth_m, INDOOR_PENALTY_PER_S * step_s)
+        if len(ground.route):
+            kept = math.exp(-travelled_m / ROUTE_MEMORY_M)
+            weigh_routes(cloud.state, cloud.log_weight, cloud.index, ground.route, kept, self.time_sign)
+
+
+@kernel
+def _add_scaled(total: Column, values: Column, scale: float) -> None:
+    for i in range(len(total)):
+        total[i] += f32(scale) * values[i]

@@ -1,0 +1,238 @@
+"""The filter's loop for one device: start, step, weigh, notice being lost and start again."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from cellfix.site.frame import Floats, LocalFrame
+from cellfix.tracking import seeding
+from cellfix.tracking.beam_update import beam_tables, weigh_beam
+from cellfix.tracking.belief import Belief
+from cellfix.tracking.first_place import PlaceFinder
+from cellfix.tracking.fix_update import FixSource
+from cellfix.tracking.fixes import circular_covariance
+from cellfix.tracking.hearing import Hearing
+from cellfix.tracking.measurements import Beam, Measurement, Position
+from cellfix.tracking.neighbourhood import MOVES_AFTER_M, Panel
+from cellfix.tracking.particles import EAST, NORTH, Summary
+from cellfix.tracking.settings import Settings
+from cellfix.tracking.world import World
+
+COASTS_AFTER_S = 3.0
+GIVES_UP_AFTER_S = 120.0
+LOST_RADIUS_M = 60.0
+FARTHEST_CELL_M = 1000.0
+RADIUS_SCALE = 1.1
+DOUBT_TO_WARN = 5.0
+DOUBT_TO_SEARCH = 9.0
+_SEARCH_SPREAD_M = 20.0
+_DOUBT_PER_OUTLIER = 2.0
+_CLOCK_TOLERANCE_S = 1e-3
+
+
+class Estimate(NamedTuple):
+    """A fix that is still in metres."""
+
+    time_s: float
+    frame: LocalFrame
+    summary: Summary
+    status: str
+
+
+class Filter:
+    """Takes measurements in time order. Asking for an estimate never changes what comes after."""
+
+    def __init__(self, world: World, settings: Settings, seed: int, time_sign: float = 1.0) -> None:
+        self.world, self.settings, self._seed, self._time_sign = world, settings, seed, time_sign
+        self.belief: Belief | None = None
+        self.hearing = Hearing()
+        self.skipped: Counter[str] = Counter()
+        self.used = self.beams_used = 0
+        self.time_s = self._used_s = -math.inf  # of the particles, and of the last measurement used
+        self._summary: Summary | None = None
+        self._doubt = 0.0  # running log odds that the cloud is in the wrong place
+        self._doubted_m = 0.0  # how far away the measurements that raised it put the device
+        self._sources: dict[str, FixSource] = {}
+        self._places = PlaceFinder(world)
+
+    def blank(self) -> "Filter":
+        """A filter like this one that has seen nothing."""
+        return Filter(self.world, self.settings, self._seed)
+
+    def absorb(self, measurement: Measurement) -> None:
+        """Use a measurement, or count why it was not used."""
+        self.coast_to(measurement.time_s)
+        reason = self._absorb_beam(measurement) if isinstance(measurement, Beam) else self._absorb_fix(measurement)
+        if reason:
+            self.skipped[reason] += 1
+        else:
+            self.used += 1
+            self.beams_used += isinstance(measurement, Beam)
+            self._used_s = measurement.time_s
+
+    def coast_to(self, time_s: float) -> None:
+        """Step through a gap a second at a time, the same way whether or not anyone looks."""
+        while self.belief and self.time_s + 1 <= min(time_s, self._used_s + GIVES_UP_AFTER_S):
+            self._step_to(self.time_s + 1)
+
+    def estimate(self, time_s: float) -> Estimate | None:
+        """The device at a time no earlier than the last measurement's, or None if it has never been placed."""
+        if self.belief is None:
+            return None
+        self.coast_to(time_s)
+        cloud, ahead_s, silent_s = self._summarise(), time_s - self.time_s, time_s - self._used_s
+        radius_m = cloud.radius95_m
+        if not self.settings.as_published:
+            radius_m = math.hypot(RADIUS_SCALE * radius_m, 2.45 * self.world.position_error_m)
+        if silent_s > GIVES_UP_AFTER_S:
+            radius_m, ahead_s = radius_m + ahead_s * self.settings.motion.top_speed_mps, 0
+        if self._doubt > DOUBT_TO_WARN:
+            radius_m = max(radius_m, self._doubted_m)
+        if radius_m > LOST_RADIUS_M or self._doubt > DOUBT_TO_WARN or silent_s > GIVES_UP_AFTER_S:
+            status = "lost"
+        else:
+            status = "coasting" if silent_s > COASTS_AFTER_S else "tracking"
+        east_m, north_m = cloud.east_m + ahead_s * cloud.east_mps, cloud.north_m + ahead_s * cloud.north_mps
+        summary = Summary(east_m, north_m, *cloud[2:7], radius_m, *cloud[8:])
+        return Estimate(time_s, self.belief.around.frame, summary, status)
+
+    def start_at(self, time_s: float, lat: float, lon: float, covariance_m2: Floats) -> None:
+        """Forget the cloud, and draw a new one around a place."""
+        belief = self._restart(time_s, LocalFrame(lat, lon))
+        belief.scatter(seeding.around(np.zeros(2), covariance_m2, belief.cloud.count, belief.random))
+
+    def _restart(self, time_s: float, frame: LocalFrame) -> Belief:
+        self.belief = Belief(self.world, self.settings, frame, self._seed + self.used, self._time_sign)
+        self.hearing = self.hearing.learned()
+        self.time_s = self._used_s = time_s
+        self._summary, self._doubt, self._sources = None, 0.0, {}
+        return self.belief
+
+    def _summarise(self) -> Summary:
+        assert self.belief is not None
+        if self._summary is None:
+            self._summary = self.belief.summarise()
+        return self._summary
+
+    def _step_to(self, time_s: float) -> None:
+        assert self.belief is not None
+        if time_s > self.time_s:
+            last = self._summarise()
+            self._raise_doubt(self.hearing.roll_call(self.belief, self.time_s), 2 * _SEARCH_SPREAD_M)
+            self.belief.predict(time_s - self.time_s, last, self.hearing.persistence.quiet_s)
+            self.time_s = time_s
+        self._summary = None
+
+    def _raise_doubt(self, log_odds: float, distance_m: float) -> None:
+        self._doubt = min(max(self._doubt + log_odds, 0), 2 * DOUBT_TO_SEARCH)
+        if log_odds > 0:
+            self._doubted_m = max(self._doubted_m, distance_m)
+        elif self._doubt == 0:
+            self._doubted_m = 0
+
+    def _search(self, belief: Belief, suggested_m: Floats) -> None:
+        """Keep some of the cloud in case the alarm is false, spread some, and put the rest where it is suggested."""
+        count = suggested_m.shape[1]
+        spread = belief.random.choice(belief.cloud.count, (belief.cloud.count - count) // 2)
+        nearby_m = belief.cloud.state[[EAST, NORTH]][:, spread] + belief.random.normal(0, _SEARCH_SPREAD_M, (2, len(spread)))
+        belief.scatter(np.concatenate([suggested_m, nearby_m], axis=1))
+        self._doubt = self._doubted_m = 0.0
+        self.hearing.persistence.links.clear()
+
+    def _along_beam(self, belief: Belief, panel: Panel, ssb: int, count: int) -> Floats:
+        tables = beam_tables(panel.beam_map, self.settings.as_published)
+        drawn_m = seeding.along_beam(panel, tables, ssb, self.hearing.audibility.in_sight, 3 * count, belief.random)
+        return seeding.outdoors(drawn_m, belief.around.ground, count)
+
+    def _absorb_beam(self, beam: Beam) -> str:
+        belief, silent_s = self.belief, beam.time_s - self._used_s
+        if belief is None:
+            return self._start_from_beam(beam, None)
+        panel = belief.around.sender(beam.pci, beam.arfcn, belief.prior.east_m, belief.prior.north_m)
+        if isinstance(panel, str):
+            return panel
+        if reason := _unusable(panel, beam.ssb):
+            return reason
+        range_m = panel.distance_m(belief.prior.east_m, belief.prior.north_m)
+        if range_m > FARTHEST_CELL_M + belief.prior.radius95_m or silent_s > GIVES_UP_AFTER_S:
+            return self._start_from_beam(beam, range_m) if silent_s > COASTS_AFTER_S else "cell too far away to be heard"
+        if self.hearing.persistence.repeats(panel.row, beam.ssb, beam.time_s, self.settings.motion.step_s - _CLOCK_TOLERANCE_S):
+            return ""
+        around = belief.around
+        self._step_to(beam.time_s)
+        if belief.around is not around:
+            panel = belief.around.panels([panel.row])[0]
+        if self.settings.as_published:
+            weigh_beam(belief.cloud, panel, beam_tables(panel.beam_map, True), beam.ssb, 1.0, 1.0, 1.0)
+            return ""
+
+        reach_m = self.hearing.audibility.reach_m
+        beyond = (range_m - belief.prior.radius95_m) / reach_m - 1
+        self._raise_doubt(self.hearing.weigh_report(belief, panel, beam.ssb, beam.time_s), range_m + reach_m)
+        if beyond > 0.1:
+            self._raise_doubt(min(10 * beyond, DOUBT_TO_WARN + 1), range_m + reach_m)
+        if self._doubt > DOUBT_TO_SEARCH:
+            if range_m > 2 * MOVES_AFTER_M:
+                belief.move_frame(self._frame_at(panel.row))
+                panel = belief.around.panels([panel.row])[0]
+            self._search(belief, self._along_beam(belief, panel, beam.ssb, int(belief.cloud.count * (0.8 if beyond > 0 else 0.3))))
+        return ""
+
+    def _frame_at(self, row: int) -> LocalFrame:
+        assert self.world.cells is not None
+        return LocalFrame(float(self.world.cells.lat[row]), float(self.world.cells.lon[row]))
+
+    def _start_from_beam(self, beam: Beam, from_last_m: float | None) -> str:
+        rows, reason = self.world.candidates(beam.pci, beam.arfcn)
+        if not rows:
+            return reason
+        place = self._places.find(beam)
+        if self.belief and from_last_m is not None and (place is None or place[1] == 0):
+            # One PCI alone may be a cell that the sheet lacks, so it cannot move a device farther than it can travel.
+            if from_last_m > FARTHEST_CELL_M + (beam.time_s - self._used_s) * self.settings.motion.top_speed_mps:
+                return "cell too far away to be heard"
+            nearest = self.belief.around.sender(beam.pci, beam.arfcn, 0, 0)
+            if isinstance(nearest, Panel) and from_last_m < FARTHEST_CELL_M:
+                place = nearest.row, 0
+        if place is None:
+            return "PCI used at several sites, with no position to choose by"
+        row = place[0]
+        if reason := _unusable(Panel(row, 0, 0, self.world.azimuth_deg(row), self.world.map_of(row)), beam.ssb):
+            return reason
+        belief = self._restart(beam.time_s, self._frame_at(row))
+        belief.scatter(self._along_beam(belief, belief.around.panels([row])[0], beam.ssb, belief.cloud.count))
+        return ""
+
+    def _absorb_fix(self, fix: Position) -> str:
+        stated = circular_covariance(fix.accuracy_m) if fix.covariance_m2 is None else fix.covariance_m2
+        covariance_m2, belief = np.asarray(stated, float), self.belief
+        if belief is None or fix.time_s - self._used_s > GIVES_UP_AFTER_S:
+            self.start_at(fix.time_s, fix.lat, fix.lon, covariance_m2)
+            return ""
+        if self.settings.as_published:
+            return "fix after the first, which Algorithm 1 does not use"
+        source = self._sources.setdefault(fix.source, FixSource())
+        if fix.time_s == source.time_s:
+            return "second fix of a receiver at one time"
+        self._step_to(fix.time_s)
+        place_m = np.array(belief.around.frame.to_local(fix.lat, fix.lon))
+        white = source.white_share(fix.time_s, fix.lat, fix.lon, float(np.trace(covariance_m2)) / 2)
+        elapsed_s = min(fix.time_s - source.time_s, 1)
+        sound = source.weigh(belief.cloud, belief.prior, fix.time_s, place_m, covariance_m2, white, belief.key())
+        away_m = math.hypot(place_m[0] - belief.prior.east_m, place_m[1] - belief.prior.north_m)
+        self._raise_doubt(_DOUBT_PER_OUTLIER * elapsed_s * (1 - 2 * sound), away_m + 3 * np.trace(covariance_m2) ** 0.5)
+        if self._doubt > DOUBT_TO_SEARCH:
+            if away_m > FARTHEST_CELL_M:
+                self.start_at(fix.time_s, fix.lat, fix.lon, covariance_m2)
+            else:
+                self._search(belief, seeding.around(place_m, covariance_m2, belief.cloud.count // 2, belief.random))
+            return ""
+        return "" if sound > 0.05 else "fix taken for an outlier"
+
+
+def _unusable(panel: Panel, ssb: int) -> str:
+    if math.isnan(panel.azimuth_deg):
+        return "cell that the calibration found to be misplaced"
+    return "" if panel.beam_map.seen[ssb] else "beam that the map never saw"

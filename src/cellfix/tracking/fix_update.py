@@ -1,0 +1,116 @@
+"""The likelihood of a position fix, whose error may drift slowly and may be an outlier."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import median
+
+import numpy as np
+from numpy import float32 as f32
+
+from cellfix.site.frame import Floats
+from cellfix.tracking.particles import EAST, NORTH, Cloud, Summary
+from cellfix.tracking.vector_math import Column, exp, kernel, log, normal_pair
+
+DRIFT_S = 40.0
+_OUTLIER_SHARE = 0.05
+_OUTLIER_SPREAD_M = 80.0
+_WIDE_SHARE = 0.05  # of fixes whose error is three times the stated one
+_LEAST_WHITE_SHARE = 0.15
+_KERNEL_WIDTH = 0.15  # each particle stands for a Gaussian of this share of the cloud's spread
+
+
+@dataclass(eq=False)
+class FixSource:
+    """One receiver. Its error, in units of the stated one, is white noise plus a drift that each particle estimates."""
+
+    row: int = -1  # of the drift in the cloud's state; it gets one at its second fix
+    time_s: float = -math.inf
+    drift_variance: float = 1.0  # the particles' remaining doubt about the drift, as a share of all of it
+    recent: deque[Floats] = field(default_factory=lambda: deque(maxlen=3))
+    roughness: deque[float] = field(default_factory=lambda: deque(maxlen=60))
+
+    def white_share(self, time_s: float, lat: float, lon: float, variance_m2: float) -> float:
+        """Judge from how far each fix lies off the line between its neighbours."""
+        self.recent.append(np.array([time_s, lat, lon]))
+        if len(self.recent) == 3 and 0 < time_s - self.recent[0][0] < 12:
+            before, middle, after = self.recent
+            share = (middle[0] - before[0]) / (after[0] - before[0])
+            _, north_deg, east_deg = middle - before - share * (after - before)
+            off_m2 = 111_200.0**2 * (north_deg**2 + (east_deg * math.cos(math.radians(lat))) ** 2)
+            self.roughness.append(off_m2 / (variance_m2 * (1 + share**2 + (1 - share) ** 2)))
+        typical = median([*self.roughness, 0.7, 0.7, 0.7]) / (2 * math.log(2))  # the median of a χ² with two degrees
+        return min(max(typical, _LEAST_WHITE_SHARE), 0.97)
+
+    def weigh(
+        self, cloud: Cloud, spread: Summary, time_s: float, place_m: Floats, covariance_m2: Floats, white: float, key: int
+    ) -> float:
+        """Weigh and nudge the particles. Returns the chance that the fix is sound."""
+        if self.row < 0:
+            self.row = cloud.add_rows(2)
+        kept = math.exp(-(time_s - self.time_s) / DRIFT_S)
+        self.time_s = time_s
+        self.drift_variance = 1 - kept**2 * (1 - self.drift_variance)
+        drift = (1 - white) * self.drift_variance
+
+        # Whiten by the stated covariance, then turn so that the kernel's covariance is diagonal too.
+        root = np.linalg.cholesky(covariance_m2 + 1e-4 * np.eye(2))
+        whiten = np.linalg.inv(root)
+        cloud_m2 = np.array([[spread.east_m2, spread.cross_m2], [spread.cross_m2, spread.north_m2]])
+        width, turn = np.linalg.eigh(_KERNEL_WIDTH**2 * whiten @ cloud_m2 @ whiten.T)
+        outlier_density = _OUTLIER_SHARE * np.linalg.det(root) / (_OUTLIER_SPREAD_M**2 + 25 * np.linalg.det(root))
+        sound = _weigh(
+            cloud.state,
+            cloud.state[self.row : self.row + 2],
+            cloud.log_weight,
+            cloud.weight,
+            np.array([place_m, np.maximum(width, 0), *whiten, *turn.T, *(root @ turn)], f32),
+            (kept, drift, white, outlier_density),
+            key,
+        )
+        self.drift_variance *= 1 - sound * drift / (drift + white + float(width.mean()))
+        return sound
+
+
+@kernel
+def _weigh(
+    state: Column,
+    drifts: Column,
+    log_weight: Column,
+    weight: Column,
+    geometry: Column,
+    scalars: tuple[float, float, float, float],
+    key: int,
+) -> float:
+    """A Kalman update of each particle's position and drift, along the two axes in which they are independent."""
+    x, y, width_a, width_b, w00, w01, w10, w11, t00, t01, t10, t11, r00, r01, r10, r11 = geometry.ravel()
+    kept, drift, white, outlier = f32(scalars[0]), f32(scalars[1]), f32(scalars[2]), f32(scalars[3])
+    total_a, total_b = width_a + drift + white, width_b + drift + white
+    peak = f32(1 - _OUTLIER_SHARE - _WIDE_SHARE) / np.sqrt(total_a * total_b)
+    gain_a, gain_b = width_a / total_a, width_b / total_b
+    noise_a, noise_b = np.sqrt(width_a * (f32(1) - gain_a)) * gain_a, np.sqrt(width_b * (f32(1) - gain_b)) * gain_b
+    steps = np.empty((2, len(weight)), f32)
+    sound, either = f32(0), f32(1e-30)
+    for i in range(len(weight)):
+        dx, dy = x - state[EAST, i], y - state[NORTH, i]
+        u, v = w00 * dx + w01 * dy - kept * drifts[0, i], w10 * dx + w11 * dy - kept * drifts[1, i]
+        steps[0, i], steps[1, i] = t00 * u + t01 * v, t10 * u + t11 * v
+    trust = np.empty(len(weight), f32)
+    for i in range(len(weight)):
+        miss = steps[0, i] * steps[0, i] / total_a + steps[1, i] * steps[1, i] / total_b
+        near = peak * exp(f32(-0.5) * miss)
+        wide = peak * f32(_WIDE_SHARE / 9) * exp(f32(-0.5 / 9) * miss)
+        trust[i] = (near + wide / f32(9)) / (near + wide + outlier)
+        log_weight[i] += log(near + wide + outlier)
+        sound += weight[i] * (near + wide)
+        either += weight[i] * (near + wide + outlier)
+    for i in range(len(weight)):
+        a, b = trust[i] * steps[0, i] * drift / total_a, trust[i] * steps[1, i] * drift / total_b
+        drifts[0, i] = kept * drifts[0, i] + t00 * a + t10 * b
+        drifts[1, i] = kept * drifts[1, i] + t01 * a + t11 * b
+    for i in range(len(weight)):
+        first, second = normal_pair(key, 2 * i)
+        a, b = trust[i] * (gain_a * steps[0, i] + noise_a * first), trust[i] * (gain_b * steps[1, i] + noise_b * second)
+        state[EAST, i] += r00 * a + r01 * b
+        state[NORTH, i] += r10 * a + r11 * b
+    return sound / either

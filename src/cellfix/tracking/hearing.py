@@ -1,0 +1,67 @@
+"""One device's beam reports, turned into weights: each beam, and the set of sites that are heard."""
+
+import math
+from dataclasses import dataclass, field
+
+from cellfix.tracking.audibility import Audibility
+from cellfix.tracking.beam_update import beam_tables, expected_beam, weigh_beam
+from cellfix.tracking.belief import Belief
+from cellfix.tracking.neighbourhood import Panel
+from cellfix.tracking.persistence import Persistence
+
+SHADOW_M = 4.0  # whether a site is heard is a fresh observation after about this much travel
+LEARN_M = 8.0
+ROLL_CALL_S = 0.55
+_MOST_SILENT_SITES = 10
+_MOST_DOUBT_PER_REPORT = 2.0
+
+
+@dataclass(eq=False)
+class Hearing:
+    """Each method returns the log odds that its evidence gives for the cloud's being in the wrong place."""
+
+    persistence: Persistence = field(default_factory=Persistence)
+    audibility: Audibility = field(default_factory=Audibility)
+    heard: set[int] = field(default_factory=set)  # rows of the cell sheet, since the last roll call
+    roll_call_s: float = -math.inf
+
+    def learned(self) -> "Hearing":
+        """A copy with what was learned about the radio, and none of the history."""
+        return Hearing(self.persistence.learned(), self.audibility.learned())
+
+    def weigh_report(self, belief: Belief, panel: Panel, ssb: int, time_s: float) -> float:
+        """Weigh one beam."""
+        tables, device = beam_tables(panel.beam_map, False), belief.prior
+        powers = self.persistence.powers(panel, ssb, time_s, device)
+        weigh_beam(belief.cloud, panel, tables, ssb, *powers)
+        beam_chance, panel_chance = expected_beam(belief.cloud, tables, ssb)
+        drawn, frozen_odds = self.persistence.record(panel.row, ssb, time_s, beam_chance, device)
+        belief.favour_frozen(frozen_odds)
+        self.heard.add(panel.row)
+        surprise = math.log(tables.by_chance[ssb] / (beam_chance * panel_chance))
+        return drawn * powers.power * min(surprise, _MOST_DOUBT_PER_REPORT)
+
+    def roll_call(self, belief: Belief, time_s: float) -> float:
+        """Weigh which sites were heard lately and which were not, if it is time to. A silent log says nothing."""
+        elapsed_s = time_s - self.roll_call_s
+        if elapsed_s < ROLL_CALL_S or not self.heard:
+            return 0.0
+        elapsed_s = min(elapsed_s, max(2 * ROLL_CALL_S, self.persistence.interval_s))
+        self.persistence.quiet_s += elapsed_s
+        # Reports that never change are from a device that stands still, however likely the beam.
+        belief.favour_frozen(0.3 * elapsed_s * (1 - self.persistence.liveliness))
+        around, device, audibility = belief.around, belief.prior, self.audibility
+        heard = {around.site_of.get(row) for row in self.heard}
+        self.heard, self.roll_call_s = set(), time_s
+        travelled_m = device.speed_mps * elapsed_s * self.persistence.liveliness
+        power = min(travelled_m / SHADOW_M, 1)
+        ranges_m = [math.hypot(site.east_m - device.east_m, site.north_m - device.north_m) for site in around.sites]
+        doubt, silent = 0.0, 0
+        for range_m, site in sorted(zip(ranges_m, around.sites, strict=True), key=lambda pair: pair[0]):
+            if site not in heard and (range_m > audibility.reach_m + device.radius95_m or (silent := silent + 1) > _MOST_SILENT_SITES):
+                continue
+            chance, in_sight = audibility.weigh(belief.cloud, site, site in heard, power)
+            if site in heard:
+                doubt += power * max(math.log(0.1 / chance), 0)
+            audibility.learn(range_m, in_sight, site in heard, min(travelled_m / LEARN_M, 1) / (1 + (device.radius95_m / 15) ** 2))
+        return doubt

@@ -1,0 +1,177 @@
+"""How devices move: steady travel with small noise, broken by stops, turns and changes of pace."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from cellfix.tracking.ground import NO_DIRECTION, square
+from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS
+from cellfix.tracking.vector_math import Column, bearing_turns, inlined, kernel, log, normal_pair, uniform
+
+
+class Motion(NamedTuple):
+    """Noises are standard deviations after one second. Rates are events per second."""
+
+    pace_mps: float  # the median speed
+    pace_spread: float  # of its logarithm
+    top_speed_mps: float
+    along_mps: float
+    across_mps: float
+    wander_m: float = 0.0
+    step_s: float = 0.2  # repeats that come faster than this are not worth a step
+    stop_rate: float = 0.0
+    resume_rate: float = 0.0
+    pace_change_rate: float = 0.0
+    u_turn_rate: float = 0.0
+    turn_rate: float = 0.0  # in the open
+    corner_turn_rate: float = 0.0  # tried where there are buildings; only turns into a clear street happen
+    veer_rate: float = 0.0
+    align_rate: float = 0.0
+
+
+WALK = Motion(
+    pace_mps=1.3,
+    pace_spread=0.3,
+    top_speed_mps=3.0,
+    along_mps=0.025,
+    across_mps=0.015,
+    wander_m=0.15,
+    stop_rate=1 / 200,
+    resume_rate=1 / 20,
+    pace_change_rate=1 / 150,
+    u_turn_rate=1 / 400,
+    turn_rate=1 / 90,
+    corner_turn_rate=1 / 12,
+    veer_rate=1 / 150,
+    align_rate=1 / 4,
+)
+DRIVE = Motion(
+    pace_mps=7.0,
+    pace_spread=0.65,
+    top_speed_mps=45.0,
+    along_mps=1.2,
+    across_mps=0.25,
+    wander_m=0.3,
+    step_s=0.1,
+    stop_rate=1 / 4,
+    resume_rate=1 / 10,
+    u_turn_rate=1 / 600,
+    turn_rate=1 / 40,
+    corner_turn_rate=1 / 2,
+    veer_rate=1 / 15,
+    align_rate=1.0,
+)
+
+_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _ALIGN = range(8)
+_STOPS_BELOW_MPS = 2.5
+_CLEAR_STREET_M = 30
+_CROSSING_SHARE = 0.03  # of turns toward a wall, which happen anyway: people cross streets
+_ALIGNS_WITHIN = np.radians(20)
+
+
+@kernel
+def coast(state: Column, step_s: float, along_mps: float, across_mps: float, wander_m: float, key: int) -> None:
+    """Equation 2 of mm-NOLOC: x ← x + (v + Δv/2) Δt and v ← v + Δv, with Gaussian Δv of variance noise² Δt."""
+    east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
+    moving, step, count = state[MOVING], f32(step_s), state.shape[1]
+    along, across = f32(along_mps * np.sqrt(step_s)), f32(across_mps * np.sqrt(step_s))
+    for i in range(count):
+        forward, sideways = normal_pair(key, 2 * i)
+        x_mps, y_mps = east_mps[i] + f32(1e-9), north_mps[i]
+        scale = moving[i] / np.sqrt(x_mps * x_mps + y_mps * y_mps + f32(1e-30))
+        x_change = scale * (along * forward * x_mps + across * sideways * y_mps)
+        y_change = scale * (along * forward * y_mps - across * sideways * x_mps)
+        east[i] += moving[i] * step * (x_mps + f32(0.5) * x_change)
+        north[i] += moving[i] * step * (y_mps + f32(0.5) * y_change)
+        east_mps[i], north_mps[i] = x_mps + x_change, y_mps + y_change
+    if wander_m > 0:
+        width = f32(wander_m * np.sqrt(12 * step_s))  # uniform steps soon add up to a Gaussian
+        for i in range(count):
+            east[i] += moving[i] * width * (uniform(key, 2 * (count + i)) - f32(0.5))
+            north[i] += moving[i] * width * (uniform(key, 2 * (count + i) + 1) - f32(0.5))
+
+
+@inlined
+def _along_street(heading: float, street: float, within: float) -> float:
+    """The street's direction nearest to `heading`, if it has one and it is that close."""
+    offset = (street - heading + np.pi / 2) % np.pi - np.pi / 2
+    return heading + offset if street != NO_DIRECTION and abs(offset) <= within else heading
+
+
+@kernel
+def _turn_corner(x: f32, y: f32, heading: float, depth_m: Column, direction: Column) -> tuple[float, bool]:
+    """Aim along the street that lies this way, and say whether it is clear."""
+    ahead = square(f32(x + 0.7 * _CLEAR_STREET_M * np.sin(heading)), f32(y + 0.7 * _CLEAR_STREET_M * np.cos(heading)))
+    heading = _along_street(heading, direction[ahead], np.pi / 4)
+    step_x, step_y = f32(np.sin(heading)), f32(np.cos(heading))
+    for distance in range(3, _CLEAR_STREET_M + 1, 3):
+        if depth_m[square(x + f32(distance) * step_x, y + f32(distance) * step_y)] > 0.5:
+            return heading, False
+    return heading, True
+
+
+@kernel
+def manoeuvre(
+    state: Column,
+    step_s: float,
+    rates: tuple[float, ...],
+    pace_mps: float,
+    pace_spread: float,
+    frozen_share: float,
+    depth_m: Column,
+    direction: Column,
+    key: int,
+) -> None:
+    """Give a few particles an event each. `rates` is laid out by `event_rates`."""
+    total, counter, reached = sum(rates), 0, 0.0
+    while True:
+        counter += 5
+        reached -= log(uniform(key, counter)) / (total * step_s)  # a Poisson process over the particles
+        if reached >= state.shape[1]:
+            break
+        i, event, left = int(reached), 0, uniform(key, counter + 1) * total
+        while event < len(rates) - 1 and left >= rates[event]:
+            left -= rates[event]
+            event += 1
+        if event == _RESUME:
+            state[MOVING, i], state[FROZEN, i] = 1, 0
+        if event == _RESUME or state[MOVING, i] == 0:
+            continue
+        x, y, x_mps, y_mps = state[EAST, i], state[NORTH, i], state[EAST_MPS, i], state[NORTH_MPS, i]
+        speed, heading = np.sqrt(np.float64(x_mps * x_mps + y_mps * y_mps)), 2 * np.pi * bearing_turns(x_mps, y_mps)
+        choice = uniform(key, counter + 2)
+        noise, side = normal_pair(key, counter + 3)
+        sideways = np.pi / 2 if side > 0 else -np.pi / 2
+        street = direction[square(x, y)] if len(direction) else NO_DIRECTION
+        if event == _STOP and speed < _STOPS_BELOW_MPS:
+            state[MOVING, i], state[FROZEN, i] = 0, choice < frozen_share
+        elif event == _PACE:
+            speed = pace_mps * np.exp(pace_spread * noise) if choice < 0.5 else speed * np.exp(0.15 * noise)
+        elif event == _U_TURN:
+            heading += np.pi + 0.02 * noise
+        elif event == _VEER:
+            heading += noise * (0.15 if choice < 0.7 else 0.6)
+        elif event == _ALIGN:
+            heading = _along_street(heading, street, _ALIGNS_WITHIN) + 0.005 * noise
+        elif event == _TURN and (street == NO_DIRECTION or len(depth_m) == 0):
+            heading += sideways + noise * (0.03 if choice < 0.6 else 0.45)
+        elif event == _CORNER and street != NO_DIRECTION:
+            turned, clear = _turn_corner(x, y, heading + sideways + 0.25 * noise, depth_m, direction)
+            if clear or choice < _CROSSING_SHARE:
+                heading = turned
+        state[EAST_MPS, i], state[NORTH_MPS, i] = speed * np.sin(heading), speed * np.cos(heading)
+
+
+def event_rates(motion: Motion, quiet_s: float, buildings: bool, directions: bool) -> tuple[float, ...]:
+    """The rates for `manoeuvre`. The longer the beams have been quiet, the less likely a stop is to end."""
+    return (
+        motion.stop_rate,
+        motion.resume_rate / (1 + max(quiet_s - 30, 0) * motion.resume_rate),
+        motion.pace_change_rate,
+        motion.u_turn_rate,
+        motion.turn_rate,
+        motion.corner_turn_rate * buildings,
+        motion.veer_rate,
+        motion.align_rate * directions,
+    )

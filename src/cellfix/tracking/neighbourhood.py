@@ -1,0 +1,110 @@
+"""The part of the world around one device, in metres. A new one is made each time the device has moved on."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from cellfix.beams.map import BeamMap
+from cellfix.site.frame import LocalFrame, wrap_deg
+from cellfix.tracking.ground import BARE_GROUND, HALF_SIDE_M, OPEN_SKY_M, SIGHT_ANGLES, Ground, draw_ground, sight_lines
+from cellfix.tracking.vector_math import Column
+from cellfix.tracking.world import World
+
+MOVES_AFTER_M = 120.0
+_SITE_SEARCH_M = 450.0
+_SAME_SITE_M = 10.0
+_SECTOR_MARGIN_DEG = 20.0
+_SIGHT_BEARINGS_DEG = np.linspace(-180, 180, SIGHT_ANGLES, endpoint=False)
+
+
+@dataclass(eq=False)
+class Site:
+    """The panels on one pole."""
+
+    east_m: float
+    north_m: float
+    ground: Ground
+    panels: list["Panel"] = field(default_factory=list)
+
+    @cached_property
+    def sight_m(self) -> Column:
+        """[SIGHT_ANGLES]: how far it sees each way; 0 where no panel faces."""
+        reach_m = np.zeros(SIGHT_ANGLES, np.float32)
+        for panel in self.panels:
+            offset_deg = np.abs(wrap_deg(_SIGHT_BEARINGS_DEG - panel.azimuth_deg))
+            reach_m[offset_deg <= panel.beam_map.sector_deg + _SECTOR_MARGIN_DEG] = OPEN_SKY_M
+        if len(self.ground.depth_m):
+            sight_lines(self.ground.depth_m, self.east_m, self.north_m, reach_m)
+        return reach_m
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """A row of the cell sheet in the frame."""
+
+    row: int
+    east_m: float
+    north_m: float
+    azimuth_deg: float  # NaN if the calibration found that the cell is not here
+    beam_map: BeamMap
+
+    def distance_m(self, east_m: float, north_m: float) -> float:
+        return math.hypot(east_m - self.east_m, north_m - self.north_m)
+
+    def faces(self, east_m: float, north_m: float) -> bool:
+        bearing_deg = math.degrees(math.atan2(east_m - self.east_m, north_m - self.north_m))
+        return abs((bearing_deg - self.azimuth_deg + 180) % 360 - 180) <= self.beam_map.sector_deg
+
+
+class Neighbourhood:
+    """A frame, with the ground, sites and panels in it."""
+
+    def __init__(self, world: World, frame: LocalFrame, with_ground: bool) -> None:
+        self.world, self.frame, self.ground = world, frame, BARE_GROUND
+        if with_ground:
+            self.ground = draw_ground(world.walls_around(frame, HALF_SIDE_M), world.routes_around(frame, HALF_SIDE_M))
+        self._candidates: dict[tuple[int, int], tuple[list[Panel], str]] = {}
+
+    def panels(self, rows: list[int]) -> list[Panel]:
+        """Rows of the cell sheet, with their azimuths turned into the frame."""
+        if not rows or self.world.cells is None:
+            return []
+        lat, lon = self.world.cells.lat[rows], self.world.cells.lon[rows]
+        places = np.stack([*self.frame.to_local(lat, lon), self.frame.north_deg(lat, lon)], axis=-1).tolist()
+        return [
+            Panel(row, east_m, north_m, self.world.azimuth_deg(row) + north_deg, self.world.map_of(row))
+            for row, (east_m, north_m, north_deg) in zip(rows, places, strict=True)
+        ]
+
+    def sender(self, pci: int, arfcn: int, east_m: float, north_m: float) -> Panel | str:
+        """The likeliest sender of a report heard at this place, or the reason why there is none."""
+        if (found := self._candidates.get((pci, arfcn))) is None:
+            rows, reason = self.world.candidates(pci, arfcn)
+            panels = sorted(self.panels(rows), key=lambda panel: panel.distance_m(0, 0))
+            farthest_m = panels[0].distance_m(0, 0) + 4 * MOVES_AFTER_M if panels else 0
+            found = [panel for panel in panels if panel.distance_m(0, 0) <= farthest_m], reason
+            self._candidates[pci, arfcn] = found
+        panels, reason = found
+        if len(panels) > 1:
+            return min(panels, key=lambda panel: panel.distance_m(east_m, north_m) * (3 - 2 * panel.faces(east_m, north_m)))
+        return panels[0] if panels else reason
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        """The sites that could be heard from here."""
+        rows = [row for row in self.world.cells_around(self.frame, _SITE_SEARCH_M).tolist() if self.world.usable(row)]
+        panels = [panel for panel in self.panels(rows) if not math.isnan(panel.azimuth_deg)]
+        sites: list[Site] = []
+        for panel in panels:
+            site = next((site for site in sites if panel.distance_m(site.east_m, site.north_m) < _SAME_SITE_M), None)
+            if site is None:
+                sites.append(site := Site(panel.east_m, panel.north_m, self.ground))
+            site.panels.append(panel)
+        return sites
+
+    @cached_property
+    def site_of(self) -> dict[int, Site]:
+        """Each of `sites`, by the rows of its panels."""
+        return {panel.row: site for site in self.sites for panel in site.panels}

@@ -1,0 +1,121 @@
+"""How much each beam report adds, given that beams stick and that a panel's own errors do not average out."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cellfix.tracking.neighbourhood import Panel
+from cellfix.tracking.particles import Summary
+
+DRAWS_PER_ANGLE = 8.0  # fresh draws after which a panel's difference from the map outweighs chance
+ANGLE_MEMORY_DEG = 10.0
+MEMORY_S = 120.0
+POWER = 0.9
+SECTOR_M = 3.0
+STOP_POWER = 0.7
+STRAY_SHARE = 0.03  # of reports that differ from the held beam for a moment, even at a standstill
+CHANGE_WHILE_FROZEN = 0.02
+_FORGET_LINK_S = 60.0
+_RATE_MEMORY_S = 600.0
+
+
+@dataclass(eq=False)
+class Link:
+    """One cell's recent reports."""
+
+    time_s: float
+    last: int = -1
+    held: int = -1  # the latest beam reported twice running
+    last_chance: float = 0.0  # how likely the cloud found `last`
+    draws: float = 0.0  # fresh draws at about this angle
+    exposure_s: float = 0.0  # since the last change, weighted by how likely a fresh draw was to show
+
+
+class Powers(NamedTuple):
+    """The arguments of `weigh_beam`."""
+
+    fresh: float
+    power: float
+    sector_power: float
+
+
+@dataclass(eq=False)
+class Persistence:
+    """Learns from one device's reports how often a cell's beam is chosen anew."""
+
+    changes: float = 2.0
+    exposure_s: float = 2.0
+    interval_s: float = 0.2
+    quiet_s: float = 0.0  # how long reports have come with no lasting change
+    links: dict[int, Link] = field(default_factory=dict)
+
+    def learned(self) -> "Persistence":
+        """A copy with the rates and none of the history."""
+        return Persistence(self.changes, self.exposure_s, self.interval_s)
+
+    def repeats(self, row: int, ssb: int, time_s: float, within_s: float) -> bool:
+        """Whether this report only restates one that was just used."""
+        link = self.links.get(row)
+        return link is not None and link.last == ssb and time_s - link.time_s < within_s
+
+    def fresh_chance(self, gap_s: float) -> float:
+        """The chance that a moving device's beam is chosen anew within this time."""
+        per_report = min(max(self.changes / self.exposure_s, 0.05) * self.interval_s, 0.98)
+        return 1 - (1 - per_report) ** (gap_s / self.interval_s)
+
+    def powers(self, panel: Panel, ssb: int, time_s: float, device: Summary) -> Powers:
+        """How to weigh a report. `record` must follow."""
+        link = self.links.get(panel.row)
+        if link is None or time_s - link.time_s > _FORGET_LINK_S:
+            self.links = {row: old for row, old in self.links.items() if time_s - old.time_s <= _FORGET_LINK_S}
+            self.links[panel.row] = Link(time_s)
+            return Powers(1.0, POWER, 1.0)
+        gap_s = time_s - link.time_s
+        east_m, north_m = device.east_m - panel.east_m, device.north_m - panel.north_m
+        range_m = math.hypot(east_m, north_m) + 1
+        across_mps = abs(east_m * device.north_mps - north_m * device.east_mps) / range_m
+        swept_deg = math.degrees((across_mps + 0.2 * device.speed_mps) * gap_s / range_m)
+        link.draws *= math.exp(-swept_deg / ANGLE_MEMORY_DEG - gap_s / MEMORY_S)
+        power = POWER * DRAWS_PER_ANGLE / (DRAWS_PER_ANGLE + link.draws)
+        sector_power = min(device.speed_mps * gap_s / SECTOR_M, 1) * self.liveliness
+        if ssb in (link.last, link.held):
+            return Powers(self.fresh_chance(gap_s), power * (1 - device.frozen_share) * self.liveliness, sector_power)
+        return Powers(1.0, power, sector_power)
+
+    @property
+    def liveliness(self) -> float:
+        """Falls from 1 toward 0 as reports go on saying the same."""
+        return 1 / (1 + (self.quiet_s / 30) ** 4)
+
+    def record(self, row: int, ssb: int, time_s: float, chance: float, device: Summary) -> tuple[float, float]:
+        """Note a report that the cloud found this likely.
+
+        Returns the chance that it was a fresh draw, and the log odds that it gives for a stop with frozen beams.
+        """
+        link = self.links[row]
+        gap_s, last, held = time_s - link.time_s, link.last, link.held
+        fresh = self.fresh_chance(gap_s)
+        change = fresh * (1 - link.last_chance)
+        link.time_s, link.last = time_s, ssb
+        if gap_s < 3 * self.interval_s:
+            link.exposure_s += gap_s * (1 - link.last_chance) * (1 - device.frozen_share)
+        link.last_chance = chance
+        if last < 0:
+            link.held, link.draws, self.quiet_s = ssb, 1.0, 0.0
+            return 1.0, 0.0
+        if gap_s > 0:
+            self.interval_s *= min(max(gap_s / self.interval_s, 0.5), 2) ** 0.05
+        if ssb not in (last, held):
+            kept = math.exp(-link.exposure_s / _RATE_MEMORY_S)
+            self.changes = kept * self.changes + (gap_s < 3 * self.interval_s)
+            self.exposure_s = kept * self.exposure_s + min(link.exposure_s, 20)
+            link.exposure_s = 0.0
+            link.draws += 1
+            return 1.0, STOP_POWER * math.log(STRAY_SHARE / (STRAY_SHARE + change))
+        stays = 1 - fresh + fresh * chance
+        drawn = fresh * chance / stays
+        link.draws += drawn
+        if ssb != held:
+            link.held, self.quiet_s = ssb, 0.0
+            return drawn, STOP_POWER * math.log(min(CHANGE_WHILE_FROZEN * (STRAY_SHARE + change) / STRAY_SHARE, 1))
+        return drawn, -STOP_POWER * math.log(stays)

@@ -1,0 +1,44 @@
+"""The filter's settings. Algorithm 1 of mm-NOLOC is one preset, and the default method another."""
+
+from dataclasses import dataclass
+
+from cellfix.errors import InputError
+from cellfix.tracking.motion import DRIVE, WALK, Motion
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`as_published` takes every report as independent, uses the first fix alone and knows no buildings or routes."""
+
+    motion: Motion
+    particles: int = 8192
+    resample_below: float = 0.5  # effective share of the particles
+    as_published: bool = False
+
+
+def algorithm_1(motion: Motion, noise_mps: float, wander_m: float, particles: int = 5000) -> Settings:
+    """Constant velocity with Gaussian noise, resampled at every step."""
+    steady = Motion(motion.pace_mps, motion.pace_spread, motion.top_speed_mps, noise_mps, noise_mps, wander_m, step_s=0)
+    return Settings(steady, particles, resample_below=2, as_published=True)
+
+
+PRESETS = {
+    ("default", "walk"): Settings(WALK),
+    ("default", "drive"): Settings(DRIVE),
+    ("mm-noloc", "walk"): algorithm_1(WALK, noise_mps=0.3, wander_m=0.5),
+    ("mm-noloc", "drive"): algorithm_1(DRIVE, noise_mps=2.0, wander_m=0.5),
+}
+
+
+def check_seed(seed: int) -> int:
+    """The seed, if it is one."""
+    if seed < 0:
+        raise InputError(f"a seed must be 0 or more, not {seed}")
+    return int(seed)
+
+
+def preset(method: str, motion: str) -> Settings:
+    """The settings behind `--method` and `--motion`."""
+    if (method, motion) not in PRESETS:
+        raise InputError(f"method {method!r} with motion {motion!r}: choose default or mm-noloc, and walk or drive")
+    return PRESETS[method, motion]

@@ -1,0 +1,125 @@
+"""Two-filter smoothing: the same filter runs backward in time, and the two clouds are multiplied."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from cellfix.tracking.filter import LOST_RADIUS_M, Estimate, Filter
+from cellfix.tracking.measurements import Measurement
+from cellfix.tracking.particles import (
+    BASE_ROWS,
+    EAST,
+    EAST_MPS,
+    KINEMATIC_ROWS,
+    MOVING,
+    NORTH,
+    NORTH_MPS,
+    ROUTE,
+    Summary,
+    draw,
+    normalise,
+    summarise,
+)
+from cellfix.tracking.vector_math import Column, kernel
+
+SAMPLE = 512
+KERNEL_WIDTH = 0.3
+VELOCITY_WIDTH = 0.3
+RADIUS_SCALE = 1.15
+_START_SPREAD_M = 15.0
+
+
+class Knot(NamedTuple):
+    """A filter's estimate at one time, with an evenly weighted sample of its particles."""
+
+    estimate: Estimate
+    sample: Column
+
+
+def take_knot(tracker: Filter, time_s: float, without_routes: bool = False) -> Knot | None:
+    """The filter as it stands, carried forward to this time."""
+    if (estimate := tracker.estimate(time_s)) is None or tracker.belief is None:
+        return None
+    cloud, sample = tracker.belief.cloud, np.empty((BASE_ROWS, SAMPLE), f32)
+    normalise(cloud.log_weight - cloud.state[ROUTE] if without_routes else cloud.log_weight, cloud.scratch[0])
+    draw(cloud.state, cloud.scratch[0], 0.5, cloud.index, sample)
+    sample[EAST_MPS : NORTH_MPS + 1] *= sample[MOVING]
+    sample[: NORTH + 1] += min(time_s - tracker.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
+    return Knot(estimate, sample)
+
+
+def smooth(forward: Filter, knots: Sequence[Knot], measurements: Sequence[Measurement], seed: int) -> Iterator[Estimate]:
+    """Smoothed estimates at the knots, last first. `forward` made them from these measurements, and no later ones."""
+    last = knots[-1].estimate
+    backward = Filter(forward.world, forward.settings, seed, time_sign=-1.0)
+    backward.hearing = forward.hearing.learned()
+    # A start much wider than the forward cloud tells the product next to nothing twice.
+    spread_m = min(max(_START_SPREAD_M, 1.5 * last.summary.radius95_m), 300)
+    lat, lon = last.frame.to_geodetic(last.summary.east_m, last.summary.north_m)
+    backward.start_at(-last.time_s, float(lat), float(lon), spread_m**2 * np.eye(2))
+    remaining = [measurement for measurement in measurements if measurement.time_s <= last.time_s]
+    yield last
+    for knot in knots[-2::-1]:
+        while remaining and remaining[-1].time_s > knot.estimate.time_s:
+            measurement = remaining.pop()
+            backward.absorb(measurement._replace(time_s=-measurement.time_s))
+        later = take_knot(backward, -knot.estimate.time_s, without_routes=True)
+        assert later is not None
+        yield _combine(knot, later, forward)
+
+
+def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
+    first, second = earlier.estimate, later.estimate
+    if (first.status == "lost") != (second.status == "lost"):
+        sure, lost = (second, first) if first.status == "lost" else (first, second)
+        if lost.summary.radius95_m > 4 * sure.summary.radius95_m:
+            sign = 1 if sure is first else -1
+            summary = sure.summary._replace(east_mps=sign * sure.summary.east_mps, north_mps=sign * sure.summary.north_mps)
+            return Estimate(first.time_s, sure.frame, summary, sure.status)
+    if first.status == second.status == "lost" and min(first.summary.radius95_m, second.summary.radius95_m) > 300:
+        return first
+    later.sample[EAST_MPS : NORTH_MPS + 1] *= -1
+    later.sample[: NORTH + 1] += np.array(first.frame.to_local(second.frame.lat, second.frame.lon), f32)[:, None]
+
+    both = np.concatenate([earlier.sample, later.sample], axis=1)
+    precision = sum(np.linalg.inv(_covariance(side.summary)) for side in (first, second))
+    whiten = np.linalg.cholesky(np.linalg.inv(KERNEL_WIDTH**2 * 2 * np.linalg.inv(precision) + 0.05 * np.eye(2))).T
+    width_mps = VELOCITY_WIDTH * forward.settings.motion.pace_mps
+    scaled = np.concatenate([whiten @ both[: NORTH + 1], both[EAST_MPS:KINEMATIC_ROWS] / width_mps]).astype(f32)
+    weight = _overlap(scaled)
+    summary = Summary(*summarise(both, weight, True, np.empty_like(weight)))
+    radius_m = math.hypot(RADIUS_SCALE * summary.radius95_m, 2.45 * forward.world.position_error_m)
+    status = "lost" if radius_m > LOST_RADIUS_M else "tracking" if "tracking" in (first.status, second.status) else "coasting"
+    return Estimate(first.time_s, first.frame, summary._replace(radius95_m=radius_m), status)
+
+
+def _covariance(cloud: Summary) -> np.ndarray:
+    return np.array([[cloud.east_m2, cloud.cross_m2], [cloud.cross_m2, cloud.north_m2]]) + (0.01 + 1e-4 * cloud.radius95_m**2) * np.eye(2)
+
+
+@kernel
+def _overlap(scaled: Column) -> Column:
+    """Weigh each half's particles by the other half's density there. Heavy tails bridge clouds that barely meet."""
+    weight = np.zeros(2 * SAMPLE, f32)
+    x, y, x_mps, y_mps = scaled[0, SAMPLE:], scaled[1, SAMPLE:], scaled[2, SAMPLE:], scaled[3, SAMPLE:]
+    other = np.zeros(SAMPLE, f32)
+    for i in range(SAMPLE):
+        total, own_x, own_y, own_x_mps, own_y_mps = f32(0), scaled[0, i], scaled[1, i], scaled[2, i], scaled[3, i]
+        for j in range(SAMPLE):
+            apart = f32(1) + ((x[j] - own_x) * (x[j] - own_x) + (y[j] - own_y) * (y[j] - own_y)) * f32(1 / 6)
+            unlike = f32(1) + ((x_mps[j] - own_x_mps) * (x_mps[j] - own_x_mps) + (y_mps[j] - own_y_mps) * (y_mps[j] - own_y_mps)) * f32(1 / 4)
+            near = f32(1) / (apart * apart * apart) + f32(1e-9)
+            pair = near * (f32(1) / (unlike * unlike) + f32(0.01))
+            total += pair
+            other[j] += pair
+        weight[i] = total
+    total = f32(0)
+    for j in range(SAMPLE):
+        weight[SAMPLE + j] = other[j]
+        total += other[j]
+    for i in range(2 * SAMPLE):
+        weight[i] /= f32(2) * total
+    return weight

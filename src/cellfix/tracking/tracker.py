@@ -1,0 +1,81 @@
+"""Tracking one device live."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from cellfix.beams.map import BeamMap
+from cellfix.beams.reports import SSB_COUNT
+from cellfix.errors import InputError
+from cellfix.site.buildings import Buildings
+from cellfix.site.cells import Cells
+from cellfix.tracking.filter import Filter
+from cellfix.tracking.measurements import Beam, Fix, Measurement
+from cellfix.tracking.rows import to_fix
+from cellfix.tracking.settings import check_seed, preset
+from cellfix.tracking.world import World
+
+
+class Tracker:
+    """Takes one device's measurements one at a time. Its fixes equal the rows of `cellfix track`."""
+
+    def __init__(
+        self,
+        cells: Cells | None = None,
+        beam_map: BeamMap | None = None,
+        buildings: Buildings | None = None,
+        *,
+        motion: str = "walk",
+        method: str = "default",
+        seed: int = 0,
+    ) -> None:
+        self._filter = Filter(World.of(cells, beam_map, buildings), preset(method, motion), check_seed(seed))
+        self._time_s = -math.inf
+
+    def for_another_device(self) -> "Tracker":
+        """A fresh tracker with the same settings, which shares this one's maps and indexes."""
+        other = object.__new__(Tracker)
+        other._filter, other._time_s = self._filter.blank(), -math.inf
+        return other
+
+    @property
+    def skipped(self) -> Counter[str]:
+        """The measurements left out so far, by reason."""
+        return self._filter.skipped
+
+    def update(self, measurement: Measurement) -> Fix | None:
+        """The current fix, or None until there is a position. A late measurement is counted and left out."""
+        _check(measurement)
+        if measurement.time_s < self._time_s:
+            self.skipped["measurement older than the last one"] += 1
+        else:
+            self._time_s = measurement.time_s
+            self._filter.absorb(measurement)
+        return self.fix_at(self._time_s)
+
+    def fix_at(self, time_s: float) -> Fix | None:
+        """Coast to a time with no measurement. Measurements from before it are then late."""
+        if not math.isfinite(time_s):
+            raise InputError(f"a time must be Unix seconds, not {time_s}")
+        self._time_s = max(self._time_s, time_s)
+        estimate = self._filter.estimate(self._time_s)
+        return to_fix(estimate) if estimate else None
+
+
+def _check(measurement: Measurement) -> None:
+    if not math.isfinite(measurement.time_s):
+        raise InputError(f"a time must be Unix seconds, not {measurement.time_s}")
+    if isinstance(measurement, Beam):
+        if not 0 <= measurement.ssb < SSB_COUNT:
+            raise InputError(f"an SSB index runs from 0 to {SSB_COUNT - 1}, and this is {measurement.ssb}")
+        return
+    if not (abs(measurement.lat) <= 90 and abs(measurement.lon) <= 180):
+        raise InputError(f"latitude {measurement.lat} and longitude {measurement.lon} are not a place")
+    if measurement.covariance_m2 is None:
+        if not 0 <= measurement.accuracy_m < 1e7:
+            raise InputError(f"an accuracy must be a radius in metres, not {measurement.accuracy_m}")
+        return
+    matrix = np.asarray(measurement.covariance_m2, float)
+    if matrix.shape != (2, 2) or not (np.abs(matrix) < 1e14).all() or np.linalg.eigvalsh(matrix)[0] < -1e-6:
+        raise InputError(f"a covariance must be a positive 2×2 matrix, not {matrix.tolist()}")

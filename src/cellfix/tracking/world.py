@@ -1,0 +1,113 @@
+"""What is known before any device is tracked: cells, beam maps and buildings, indexed by place."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from cellfix.beams.map import BeamMap
+from cellfix.errors import InputError
+from cellfix.site.buildings import Buildings
+from cellfix.site.cells import NO_ARFCN, Cells
+from cellfix.site.frame import Floats, LocalFrame
+from cellfix.site.nearby import NearbyIndex
+
+DEFAULT_MAP = ""
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """Shared by all devices. `maps` is keyed like the sheet's `beam_map` column, with DEFAULT_MAP for a blank."""
+
+    cells: Cells | None
+    maps: Mapping[str, BeamMap]
+    buildings: Buildings | None = None
+
+    @classmethod
+    def of(cls, cells: Cells | None, beam_map: BeamMap | None, buildings: Buildings | None = None) -> "World":
+        """Load the maps that the cells name, beside the default one."""
+        maps = {name: BeamMap.load(name) for name in sorted(set(cells.beam_map if cells else ()) - {DEFAULT_MAP})}
+        if beam_map is not None:
+            maps[DEFAULT_MAP] = beam_map
+        if cells is not None and not maps:
+            raise InputError("the cells need a beam map: give --beam-map, which cellfix calibrate makes")
+        return cls(cells, maps, buildings)
+
+    def map_of(self, row: int) -> BeamMap:
+        """The beam map of a cell that `usable` passed."""
+        assert self.cells is not None
+        return self.maps[self.cells.beam_map[row]]
+
+    def azimuth_deg(self, row: int) -> float:
+        """A cell's azimuth as calibrated, or else as listed. NaN if the calibration found it to stand elsewhere."""
+        cells = self.cells
+        assert cells is not None
+        key = (cells.beam_map[row], int(cells.pci[row]), round(cells.lat[row] * 1e6), round(cells.lon[row] * 1e6))
+        return self._measured_azimuths.get(key, float(cells.azimuth_deg[row]))
+
+    def usable(self, row: int, arfcn: int = NO_ARFCN) -> bool:
+        """Whether a cell has a map, and that map's band holds its carrier and the report's."""
+        assert self.cells is not None
+        beam_map = self.maps.get(self.cells.beam_map[row])
+        return beam_map is not None and bool(beam_map.accepts([arfcn, self.cells.arfcn[row]]).all())
+
+    def candidates(self, pci: int, arfcn: int) -> tuple[list[int], str]:
+        """The cells that could have sent a report, and the reason to skip it if there are none."""
+        if self.cells is None:
+            raise InputError("beam reports need --cells and --beam-map")
+        if not any(beam_map.accepts(arfcn) for beam_map in self.maps.values()):
+            return [], "report from another band than the beam map's"
+        if not (rows := self.cells.candidates(pci, arfcn).tolist()):
+            return [], "PCI, or its ARFCN, not in the cell sheet"
+        return [row for row in rows if self.usable(row, arfcn)], "cell with no beam map for its band"
+
+    def cells_around(self, frame: LocalFrame, distance_m: float) -> NDArray[np.intp]:
+        """The rows of the cells near the frame's origin."""
+        return self._cell_index.around(frame, distance_m)
+
+    def walls_around(self, frame: LocalFrame, distance_m: float) -> Floats:
+        """Walls [wall, (east, north) × 2] in the frame, each with the inside of its building on the left."""
+        if self.buildings is None:
+            return np.empty((0, 4))
+        footprints = shapely.get_parts(self.buildings.footprints[self._building_index.around(frame, distance_m)])
+        points, ring = shapely.get_coordinates(shapely.get_rings(shapely.orient_polygons(footprints)), return_index=True)
+        points_m = np.stack(frame.to_local(points[:, 1], points[:, 0]), axis=-1)
+        return np.concatenate([points_m[:-1], points_m[1:]], axis=1)[ring[:-1] == ring[1:]]
+
+    def routes_around(self, frame: LocalFrame, distance_m: float) -> Floats:
+        """Learned route points [point, (east, north, heading in radians)] in the frame."""
+        lat, lon, heading_deg = self._routes[self._route_index.around(frame, distance_m)].T
+        return np.stack([*frame.to_local(lat, lon), np.radians(heading_deg)], axis=-1)
+
+    @cached_property
+    def position_error_m(self) -> float:
+        """The error that the maps inherit from the positions they were calibrated with."""
+        return max((beam_map.position_error_m for beam_map in self.maps.values()), default=0.0)
+
+    @cached_property
+    def _measured_azimuths(self) -> dict[tuple[str, int, int, int], float]:
+        return {
+            (name, int(pci), round(lat * 1e6), round(lon * 1e6)): azimuth_deg
+            for name, beam_map in self.maps.items()
+            for pci, lat, lon, azimuth_deg in beam_map.panels.tolist()
+        }
+
+    @cached_property
+    def _cell_index(self) -> NearbyIndex:
+        return NearbyIndex(shapely.points(self.cells.lon, self.cells.lat) if self.cells else np.empty(0, object))
+
+    @cached_property
+    def _building_index(self) -> NearbyIndex:
+        assert self.buildings is not None
+        return NearbyIndex(self.buildings.footprints)
+
+    @cached_property
+    def _routes(self) -> Floats:
+        return np.concatenate([np.empty((0, 3)), *(beam_map.routes for beam_map in self.maps.values())])
+
+    @cached_property
+    def _route_index(self) -> NearbyIndex:
+        return NearbyIndex(shapely.points(self._routes[:, 1::-1]))

@@ -1,0 +1,29 @@
+"""A simulated campaign as the files that the other commands read."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cellfix.beams.reports import BeamLog
+from cellfix.errors import InputError
+from cellfix.formats.plain import write_buildings, write_cells, write_fixes, write_log
+from cellfix.simulation.scenario import Scenario
+from cellfix.storage import PathLike
+
+
+def write_scenario(scenario: Scenario, folder: PathLike, with_positions: bool = False) -> None:
+    """Write beams.csv, cells.csv, fixes.csv (the start fixes), gnss.csv, truth.csv and buildings.geojson."""
+    if not scenario.log.devices:
+        raise InputError("no walk came within range of a gNB; raise the range or lower the spacing")
+    folder, log = Path(folder), scenario.log
+    folder.mkdir(parents=True, exist_ok=True)
+    if not with_positions:
+        unknown = {name: np.full(len(reports), np.nan) for name, reports in log.devices.items()}
+        log = BeamLog({name: replace(each, lat=unknown[name], lon=unknown[name]) for name, each in log.devices.items()})
+    write_log(log, folder / "beams.csv")
+    write_cells(scenario.city.cells, folder / "cells.csv")
+    for name, fixes in (("fixes", scenario.start), ("gnss", scenario.gnss), ("truth", scenario.truth)):
+        write_fixes(fixes, folder / f"{name}.csv")
+    if len(scenario.city.blocks):
+        write_buildings(scenario.city.buildings(), folder / "buildings.geojson")
