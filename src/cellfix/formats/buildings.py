@@ -33,8 +33,10 @@ def read_buildings(path: PathLike) -> Buildings:
             shapely.errors.ShapelyError,
         ) as fault:
             raise InputError(f"{path}, feature {number}: its polygon is malformed: {fault}") from None
-    mended = shapely.make_valid(np.array(polygons, object), method="structure", keep_collapsed=False)
-    footprints = shapely.get_parts(mended)
+    shapes = np.array(polygons, object)
+    invalid = ~shapely.is_valid(shapes)
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
+    footprints = shapely.get_parts(shapes)
     footprints = footprints[~shapely.is_empty(footprints)]
     if not len(footprints):
         raise InputError(f"{path}: it holds no building polygons")

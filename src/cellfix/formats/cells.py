@@ -30,9 +30,7 @@ def read_cells(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Cells:
     table = table.drop(np.isnan(table.positions()[0]), "no position")
     azimuth_deg = table.numbers("azimuth_deg")
     table = table.drop(np.isnan(azimuth_deg) | np.isin(azimuth_deg, PLACEHOLDERS), "no azimuth")
-    if not len(table):
-        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in table.dropped.items()) or "it has no rows"
-        raise InputError(f"{path}: the sheet holds no usable cell ({reasons})")
+    table.require_rows("usable cell")
     table = table.drop(~_values(table).select(pl.struct(pl.all()).is_first_distinct()).to_series(), "repeated row")
     values = _values(table)
     maps = {name: str(path.parent / name) if name else "" for name in values["beam_map"].unique()}

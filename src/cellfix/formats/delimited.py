@@ -56,10 +56,14 @@ def _find_header(wanted: Wanted, lines: list[bytes]) -> tuple[Header, str, int]:
     return header, separator, line_count
 
 
+def _count_quotes(block: bytes) -> int:
+    return block.count(b'"') if b'"' in block else 0  # finding none is many times quicker than counting none
+
+
 def _blocks(path: Path, stream: IO[bytes], line_end: bytes) -> Iterator[bytes]:
     """Pieces of the stream that end where a row does, never inside quotes."""
     while block := stream.read(_BLOCK_BYTES):
-        pieces, quotes, extra = [block], block.count(b'"') if b'"' in block else 0, 0
+        pieces, quotes, extra = [block], _count_quotes(block), 0
         while (quotes % 2 or not pieces[-1].endswith(line_end)) and (
             piece := stream.readline(MAX_LINE_BYTES) if line_end == b"\n" else stream.read(1)
         ):
@@ -85,7 +89,7 @@ def _parse(
     path: Path, block: bytes, header: Header, separator: str, line_end: bytes, lines: NDArray[np.intp]
 ) -> pl.DataFrame:
     width = len(header.cells)
-    if block.count(b'"') % 2 if b'"' in block else False:
+    if _count_quotes(block) % 2:
         raise InputError(f"{path}, line {lines[-1]}: a quotation mark is never closed; is the file cut off?")
     if not block.endswith(line_end):
         _refuse_cut_off(path, block, separator, line_end, width, lines[-1])

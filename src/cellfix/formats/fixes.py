@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cellfix.errors import InputError
 from cellfix.formats.beam_rows import OUT_OF_ORDER
 from cellfix.formats.files import read_head
 from cellfix.formats.log_tables import read_devices
@@ -49,9 +48,7 @@ def _to_fix_log(table: Table) -> FixLog:
     table = table.drop(np.isnan(table.positions()[0]), "no position")
     time_s = table.times()
     table, time_s = table.drop(np.isnan(time_s), "no time"), time_s[~np.isnan(time_s)]
-    if not len(table):
-        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in table.dropped.items()) or "it has no rows"
-        raise InputError(f"{table.path}: it holds no position with a time ({reasons})")
+    table.require_rows("position with a time")
     (lat, lon), covariance_m2 = table.positions(), _covariance_m2(table)
     devices, dropped = {}, table.dropped.copy()
     named = read_devices(table, UNNAMED).to_frame("device").with_row_index("row")

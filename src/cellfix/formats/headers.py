@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from cellfix.errors import InputError
@@ -51,6 +52,7 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
 _IN_SEVERAL_FILES = frozenset({"time", "device", "arfcn", "lat", "lon"})
 
 
+@lru_cache(maxsize=4096)
 def normalise(header: str) -> str:
     """A header without its letter case, spaces, punctuation or XCAL's optional prefix."""
     return re.sub(r"^\W*call\s*&|[\W_]", "", header.lower())
@@ -107,8 +109,9 @@ class Wanted:
 
     def find_header(self, rows: Sequence[Sequence[str]]) -> Header:
         """The first row that names every required column."""
-        found = [_matches(row, [*self.required, *self.optional], self.options) for row in rows]
-        for index, columns in enumerate(found):
+        found = []
+        for index, row in enumerate(rows):
+            found.append(columns := _matches(row, [*self.required, *self.optional], self.options))
             if columns and all(name in columns for name in self.required):
                 self._check(rows[index], columns)
                 return Header(index, rows[index], {name: indices[0] for name, indices in columns.items()})

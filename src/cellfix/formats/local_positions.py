@@ -20,6 +20,5 @@ def read_local_positions(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS)
     """Positions [sample, 3] and radius95_m, with NaN where the file has none."""
     # Reading the status keeps the rows of samples that have no position, and so the order.
     table = read_table(path, ("x_m", "y_m"), ("z_m", "radius95_m", "status"), options)
-    if not len(table):
-        raise InputError(f"{path}: it has no rows")
+    table.require_rows("samples")
     return np.stack([table.numbers(name) for name in ("x_m", "y_m", "z_m")], axis=1), table.numbers("radius95_m")

@@ -12,6 +12,7 @@ from cellfix.formats.beam_rows import BeamRows
 from cellfix.formats.files import read_head
 from cellfix.formats.log_tables import HOW_TO_RECORD, read_log_table
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.tables import describe_dropped
 from cellfix.storage import PathLike
 from cellfix.tracking.fixes import DEFAULT_ACCURACY_M, Fixes, FixLog, circular_covariance
 
@@ -26,6 +27,11 @@ def read_log(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> BeamLog:
     return rows.to_log()
 
 
+def is_modem_log(head: bytes) -> bool:
+    """Whether a file that starts so is a capture or XML, not a table."""
+    return head.startswith(_PCAP_MAGIC) or head.lstrip().startswith(b"<") or b"<dm_log_packet>" in head
+
+
 def read_log_rows(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> BeamRows:
     """The log as one tidy table, even if its zone is unknown."""
     path = Path(path)
@@ -34,7 +40,7 @@ def read_log_rows(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Bea
         from cellfix.formats.scat import read_scat
 
         rows = read_scat(path)
-    elif head.lstrip().startswith(b"<") or b"<dm_log_packet>" in head:
+    elif is_modem_log(head):
         from cellfix.formats.mobileinsight import read_mobileinsight
 
         rows = read_mobileinsight(path)
@@ -46,8 +52,7 @@ def read_log_rows(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Bea
         rows = read_log_table(path, options)
     rows = replace(rows, frame=rows.frame.with_columns(pl.col("time_s") + options.time_offset_s)).tidied()
     if rows.frame.is_empty():
-        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in rows.dropped.most_common()) or "it has no rows"
-        raise InputError(f"{path}: the log holds no beam reports ({reasons}). {HOW_TO_RECORD}")
+        raise InputError(f"{path}: it holds no beam reports ({describe_dropped(rows.dropped)}). {HOW_TO_RECORD}")
     return rows
 
 

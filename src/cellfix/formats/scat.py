@@ -58,8 +58,7 @@ def _log_packets(path: Path, dropped: Counter[str]) -> Iterator[bytes]:
         try:
             for _, packet in reader:
                 check_size(path, stream.tell(), MAX_FILE_BYTES)
-                if b"PCI" in packet or b"SSB[" in packet or b"NR ML1" in packet:  # most packets are signalling
-                    yield from _log_payload(link_layer(packet), dropped)
+                yield from _log_payload(link_layer(packet), dropped)
         except (dpkt.Error, struct.error):
             if stream.read(1):
                 raise InputError(f"{path}: the capture is damaged near byte {stream.tell():,}") from None

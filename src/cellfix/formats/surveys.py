@@ -6,9 +6,10 @@ import numpy as np
 
 from cellfix.beams.survey import Survey
 from cellfix.errors import InputError
-from cellfix.formats.files import file_stem
+from cellfix.formats.files import file_stem, read_head
 from cellfix.formats.headers import MissingColumnsError
 from cellfix.formats.log_tables import read_ssb
+from cellfix.formats.logs import is_modem_log
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.tables import read_table
 from cellfix.storage import PathLike
@@ -16,14 +17,12 @@ from cellfix.storage import PathLike
 
 def is_survey(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> bool:
     """Whether the file gives beams by angle, as against a beam log with positions."""
+    if is_modem_log(read_head(Path(path))):
+        return False
     try:
         table = read_table(path, ("angle_deg",), ("time", "pci", "lat"), options, max_rows=1)
     except MissingColumnsError:
         return False
-    except InputError:
-        if Path(path).suffix.lower() in (".pcap", ".pcapng", ".xml"):
-            return False
-        raise
     return not all(name in table for name in ("time", "pci", "lat"))
 
 

@@ -35,6 +35,11 @@ _QUICK_TIMES = {
 _ZONE_STEP_S = 900  # zones change their offset only on a quarter of an hour
 
 
+def describe_dropped(dropped: Counter[str]) -> str:
+    """Why a file gave nothing."""
+    return "; ".join(f"{reason}: {count:,}" for reason, count in dropped.most_common()) or "it has no rows"
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """The wanted columns of a file, by our names. A column that the file lacks reads as empty."""
@@ -52,6 +57,11 @@ class Table:
 
     def __contains__(self, name: str) -> bool:
         return name in self.headers
+
+    def require_rows(self, what: str) -> None:
+        """Fail, with what became of the rows, if none is left."""
+        if not len(self):
+            raise InputError(f"{self.path}: it holds no {what} ({describe_dropped(self.dropped)})")
 
     def drop(self, mask: ArrayLike, reason: str) -> "Table":
         """The table without these rows, which are counted in `dropped`."""
@@ -170,16 +180,12 @@ class Table:
             rounded = text.str.contains(r"^\d[.,]\d{1,5}[Ee]").fill_null(False)
             if rounded.sum() == len(known):
                 self.refuse(rounded, name, "a spreadsheet has rounded the times away; export them with all digits")
-        # Day numbers from 2009 to 2064, a few seconds apart: as Unix seconds they would be kilohertz in 1970.
-        if (
-            len(known) > 1
-            and known.min() > 40_000
-            and known.max() < 60_000
-            and 0 < np.median(abs(np.diff(np.unique(known), append=np.inf))) < 0.005
-        ):
-            self.refuse(
-                ~np.isnan(numbers), name, "it looks like a spreadsheet's day number; format it as a date and time"
-            )
+        coarse = text.dtype == pl.Float32
+        self.refuse(coarse & (numbers > 1e8), name, "32-bit floats hold such a time only to minutes; save 64 bits")
+        # Days from 2009 to 2064, a few seconds apart. As Unix seconds they would be hundreds of rows a second in 1970.
+        steps = np.diff(np.unique(known)) if len(known) and 40_000 < known.min() < known.max() < 60_000 else ()
+        if len(steps) and np.median(steps) < 0.005:
+            self.refuse(numbers > 0, name, "it looks like a spreadsheet's day number; format it as a date and time")
         return seconds
 
     def _spelled_times(self, name: str) -> tuple[Floats, NDArray[np.bool_]]:

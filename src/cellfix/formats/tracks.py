@@ -49,8 +49,7 @@ def read_track(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Track:
         table = read_track_map(path)
     else:
         table = read_table(path, ("time", "lat", "lon"), ("device", "status", *_FIGURES), options)
-    if not len(table):
-        raise InputError(f"{path}: the track has no rows")
+    table.require_rows("track")
     time_s, (lat, lon) = table.times(), table.positions()
     table.refuse(np.isnan(time_s), "time", "every row of a track needs a time")
     table.refuse(table.numbers("radius95_m") < 0, "radius95_m", "a radius cannot be negative")

@@ -20,10 +20,10 @@ function add(parent, tag, text) {
 }
 
 function layout(xaxis, yaxis, more) {
-  const axis = { gridcolor: "#eef2f6", zeroline: false, automargin: true };
+  const axis = { gridcolor: "#eef2f6", zeroline: false, automargin: true, ticklabelstandoff: 4 };
   return {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#475569" },
-    margin: { l: 44, r: 8, t: 26, b: 30 },
+    margin: { l: 62, r: 8, t: 26, b: 30 },
     showlegend: true,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     xaxis: { ...axis, ...xaxis },
@@ -120,8 +120,7 @@ function drawTimeline(device) {
 function drawCdf() {
   const styles = { error: ["cellfix", COLOUR.track], gnssError: ["GNSS", COLOUR.gnss], horizontal: ["Horizontal", COLOUR.track], spatial: ["3D", COLOUR.panel] };
   const curves = Object.entries(data.cdf);
-  byId("cdf-card").hidden = !curves.length;
-  if (!curves.length) return (byId("time-card").style.gridRow = "span 2");
+  if (!curves.length) return null;
   const reach = Math.max(0.1, ...curves.map(([, curve]) => curve.x[Math.floor(0.97 * curve.x.length)] ?? 0));
   const traces = curves.map(([key, curve]) => line(...styles[key], curve.x, curve.y));
   const axes = layout({ ticksuffix: " m", range: [0, 1.2 * reach] }, { tickformat: ".0%", range: [0, 1.02] });
@@ -135,7 +134,7 @@ function drawScores() {
     const row = byId("scores").insertRow();
     for (const cell of cells) add(row, index ? "td" : "th", cell);
     if (!headline.includes(cells[0])) return;
-    const tile = add(byId("tiles"), "div", cells[0]);
+    const tile = add(byId("tiles"), "div", data.cdf.spatial && cells[1].endsWith(" m") ? `${cells[0]}, 3D` : cells[0]);
     tile.className = "tile";
     add(tile, "b", cells[1]);
   });
@@ -242,4 +241,6 @@ async function showSamples() {
 document.title = `${data.title} · cellfix`;
 byId("title").textContent = data.title;
 drawScores();
-Promise.all([drawCdf(), data.samples ? showSamples() : showTrack()]).then(() => (document.body.dataset.ready = "true"));
+byId("cdf-card").hidden = !data.scores;
+if (!data.scores) byId("time-card").style.gridRow = "span 2";
+(data.samples ? showSamples() : showTrack()).then(drawCdf).then(() => (document.body.dataset.ready = "true"));

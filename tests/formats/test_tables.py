@@ -1,0 +1,139 @@
+import gzip
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+
+from cellfix.errors import InputError
+from cellfix.formats import delimited
+from cellfix.formats.options import ReadOptions
+from cellfix.formats.tables import read_table
+
+CLEAN = "time,lat,pci\n2024-05-31T14:03:20.5Z,42.35,7\n2024-05-31T14:03:21Z,-0.125,1007\n"
+TIMES = [datetime(2024, 5, 31, 14, 3, 20, 500_000), datetime(2024, 5, 31, 14, 3, 21)]
+EXPECTED = [[time.replace(tzinfo=UTC).timestamp() for time in TIMES], [42.35, -0.125], [7, 1007]]
+
+
+def values(path, **options):
+    table = read_table(path, ("time", "lat", "pci"), options=ReadOptions(**options))
+    return [table.times().tolist(), table.numbers("lat").tolist(), table.integers("pci", 1007).tolist()]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "table [1].csv"
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": CLEAN.replace("42.35", '"42,35"').replace("-0.125", '"-0,125"'),
+    "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "other headers": CLEAN.replace("time,lat,pci", "TIME_STAMP, Latitude (deg) ,NR PCI"),
+    "title and blank rows": "Drive test; May\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "no last line end": CLEAN.rstrip(),
+    "trailing separators": CLEAN.replace("7\n", "7,\n"),
+    "whole numbers as floats": CLEAN.replace("7\n", "7.0\n"),
+    "joined files": CLEAN.replace(",7\n", ",7\ntime,lat,pci\n"),
+    "statistics": CLEAN + "Count,2,2\nAverage,21.1,507.5\n",
+    "date apart": "Date,Time,lat,pci\n31.05.2024,14:03:20.5Z,42.35,7\n31.05.2024,14:03:21Z,-0.125,1007\n",
+    "milliseconds": "time,lat,pci\n1717164200500,42.35,7\n1717164201000,-0.125,1007\n",
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(path, saved):
+    path.write_bytes(SAVED[saved].encode())
+    assert values(path) == EXPECTED
+
+
+def test_gzip_parquet_and_xlsx_give_the_clean_result(path):
+    path.write_bytes(gzip.compress(CLEAN.encode()))
+    assert values(path) == EXPECTED
+    pl.DataFrame({"Time": TIMES, "lat": EXPECTED[1], "pci": EXPECTED[2], "other": [[1], [2]]}).write_parquet(path)
+    assert values(path, zone="UTC") == EXPECTED
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["Notes"])
+    sheet = workbook.create_sheet()
+    for row in [[], ["Drive test"], ["Time", "Lat", "PCI"], *zip(TIMES, *EXPECTED[1:], strict=True)]:
+        sheet.append(row)
+    workbook.save(path)
+    assert values(path, zone="UTC") == EXPECTED
+    sheet["C5"] = "seven"
+    workbook.save(path)
+    with pytest.raises(InputError, match="row 5, column 'PCI'"):
+        values(path, zone="UTC")
+    workbook.copy_worksheet(sheet)
+    workbook.save(path)
+    with pytest.raises(InputError, match="could each be the table"):
+        values(path)
+
+
+REFUSED = {
+    "line 3, column 'lat' ('north'): it is not a number": CLEAN.replace("-0.125", "north"),
+    "line 2: it has more values": CLEAN.replace("42.35", "42,35"),
+    "line 3: the file is cut off": CLEAN[:-8],
+    "never closed": CLEAN.replace("42.35", '"42.35'),
+    "--zone": CLEAN.replace("Z", ""),
+    "--date-order": CLEAN.replace("2024-05-31T", "01/02/2024 "),
+    "--column pci=HEADER": CLEAN.replace("pci", "cell"),
+    "columns 3 and 4": CLEAN.replace("pci", "pci,PCI"),
+    "decimals or thousands": CLEAN.replace("1007", '"1,000"'),
+    "a thousand times more": CLEAN.replace("1007", "1.000"),
+    "cut the seconds off": "time,lat,pci\n5/31/2024 14:03,1,1\n5/31/2024 14:03,1,1\n",
+    "rounded the times": "time,lat,pci\n1.72E+09,1,1\n1.72E+09,1,1\n",
+    "day number": "time,lat,pci\n45443.58564,1,1\n45443.58566,1,1\n",
+    "is empty": "\n",
+    "not UTF-8": CLEAN.encode("utf-16"),
+    "gzip data is cut off": gzip.compress(CLEAN.encode())[:-12],
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_bad_or_ambiguous_file_is_refused_with_the_cause(path, cause):
+    content = REFUSED[cause]
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(InputError, match=f"{re.escape(path.name)}.*{re.escape(cause)}"):
+        values(path)
+
+
+def test_a_mapping_beats_the_usual_spelling_and_a_wrong_one_is_refused(path):
+    path.write_text(CLEAN.replace("pci", "Zelle,pci"))
+    assert values(path, columns={"pci": "zelle"}) == EXPECTED
+    with pytest.raises(InputError, match="no header 'Level'"):
+        read_table(path, ("time",), ("rsrp_dbm",), ReadOptions(columns={"rsrp_dbm": "Level"}))
+
+
+@pytest.mark.parametrize("block_bytes", [7, 64, 2**20])
+def test_blocks_never_split_a_row_and_lines_are_counted_through_quotes(path, monkeypatch, block_bytes):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", block_bytes)
+    path.write_text("pci,site\n" + "".join(f'{pci},"two\nlines, ""quoted"""\n\n' for pci in range(20)) + "2000,x\n")
+    table = read_table(path, ("pci", "site"))
+    assert table.numbers("pci").tolist() == [*range(20), 2000]
+    assert set(table.texts("site")) == {'two\nlines, "quoted"', "x"}
+    with pytest.raises(InputError, match="line 62,"):
+        table.integers("pci", 1007)
+
+
+def test_input_past_a_limit_is_refused(path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 100)
+    path.write_text(CLEAN + "9" * 3_000_000)
+    with pytest.raises(InputError, match="limit of 1,048,576 bytes in a row"):
+        values(path)
+    monkeypatch.setattr(delimited, "MAX_ROWS", 2)
+    path.write_text(CLEAN * 2)
+    with pytest.raises(InputError, match="limit of 2 lines"):
+        values(path)
+
+
+def test_placeholders_are_no_position_and_a_swap_is_named(path):
+    path.write_text("lat,lon\n0,0\n2147483647,2147483647\n0,36.8\n")
+    assert np.isnan(read_table(path, ("lat", "lon")).positions()[0]).tolist() == [True, True, False]
+    path.write_text("lat,lon\n-118.2,34.1\n")
+    with pytest.raises(InputError, match="swapped"):
+        read_table(path, ("lat", "lon")).positions()
