@@ -147,7 +147,7 @@ def _panels(cells: Cells, frame: LocalFrame, route: KDTree) -> Data:
     }
 
 
-def _buildings(buildings: Buildings, frame: LocalFrame, route: KDTree) -> list[list[float | None]]:
+def _buildings(buildings: Buildings, frame: LocalFrame, route: KDTree) -> list[list[float]]:
     """Each ring as x, y, x, y and so on. Holes turn the other way, which is what leaves them unfilled."""
     west, south, east, north = shapely.bounds(buildings.footprints).T
     rows = _nearest(route, *frame.to_local((south + north) / 2, (west + east) / 2), MAX_BUILDINGS)

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cellfix.beams.reports import MMWAVE_MIN_ARFCN, SSB_COUNT, BeamLog, BeamReports
@@ -41,25 +43,31 @@ class BeamRows:
 
     def tidied(self) -> "BeamRows":
         """By device and time, with the strongest beam of each cell. A panel's mmWave carriers count as one cell."""
-        frame = self.frame.drop_nulls("time_s").drop_nans("time_s")
-        backward = frame.select((pl.col("time_s").diff().over("device") < 0).sum()).item()
-        cell = [pl.col("device").to_physical(), pl.col("time_s"), pl.col("pci"), pl.col("arfcn") >= MMWAVE_MIN_ARFCN]
-        order = pl.arg_sort_by([*cell, ~pl.col("serving"), -pl.col("rsrp_dbm")], nulls_last=True, maintain_order=True)
-        frame = frame[frame.select(order).to_series()]
-        kept = frame.filter(pl.any_horizontal(key.ne_missing(key.shift()) for key in cell))
+        timed = self.frame["time_s"].is_not_nan().fill_null(False).to_numpy()
+        device, time_s, pci, arfcn, rsrp_dbm, serving = (
+            self.frame[name].to_physical().to_numpy()
+            for name in ("device", "time_s", "pci", "arfcn", "rsrp_dbm", "serving")
+        )
+        cell = (arfcn >= MMWAVE_MIN_ARFCN, pci, time_s, device)
+        order = np.lexsort((-rsrp_dbm, ~serving, *cell))  # NaN sorts last, and ties keep the file's order
+        order = order[timed[order]]
+        repeats = np.logical_and.reduce([np.diff(key[order]) == 0 for key in cell])
+        kept = self.frame[np.delete(order, np.flatnonzero(repeats) + 1)]
+        by_device = np.argsort(device, kind="stable")
         counts = {
-            "no time, or a clock not yet set": len(self.frame) - len(frame),
-            OUT_OF_ORDER: backward,
-            "repeats a cell at the same time (strongest kept)": len(frame) - len(kept),
+            "no time, or a clock not yet set": len(self.frame) - len(order),
+            OUT_OF_ORDER: int(((np.diff(time_s[by_device]) < 0) & (np.diff(device[by_device]) == 0)).sum()),
+            "repeats a cell at the same time (strongest kept)": int(repeats.sum()),
         }
         return BeamRows(kept, self.format, self.dropped + Counter(counts), self.zone_fault)
 
     def to_log(self) -> BeamLog:
-        """The rows of each device."""
-        columns = ("time_s", "pci", "ssb", "arfcn", "lat", "lon")
+        """The rows of each device, once they are tidy."""
+        columns = [self.frame[name].to_numpy(writable=True) for name in ("time_s", "pci", "ssb", "arfcn", "lat", "lon")]
+        starts = np.append(0, np.flatnonzero(np.diff(self.frame["device"].to_physical().to_numpy())) + 1).tolist()
         devices = {
-            str(device): BeamReports(*(rows[name].to_numpy(writable=True) for name in columns))
-            for (device,), rows in self.frame.partition_by("device", as_dict=True).items()
+            self.frame["device"][start]: BeamReports(*(column[start:stop] for column in columns))
+            for start, stop in pairwise([*starts, len(self.frame)])
         }
         return BeamLog(dict(sorted(devices.items())), self.dropped)
 

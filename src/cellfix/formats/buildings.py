@@ -19,7 +19,7 @@ _OPEN_AREAS = ("landuse", "leisure", "natural", "highway", "boundary", "place", 
 def read_buildings(path: PathLike) -> Buildings:
     """The polygons, mended where they cross themselves. Other geometries, and areas tagged as open, are ignored."""
     path = Path(path)
-    polygons = []
+    polygons: list[shapely.Polygon] = []
     for number, feature in enumerate(read_features(path), 1):
         try:
             if _is_solid(feature.get("properties") or {}):
@@ -33,7 +33,7 @@ def read_buildings(path: PathLike) -> Buildings:
             shapely.errors.ShapelyError,
         ) as fault:
             raise InputError(f"{path}, feature {number}: its polygon is malformed: {fault}") from None
-    shapes = np.array(polygons, object)
+    shapes = np.array(polygons, np.object_)
     invalid = ~shapely.is_valid(shapes)
     shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
     footprints = shapely.get_parts(shapes)

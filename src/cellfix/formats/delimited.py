@@ -17,11 +17,11 @@ from cellfix.formats.headers import MAX_TITLE_ROWS, Header, Wanted
 
 LINE = "_line"  # the column that holds each row's line in the file
 _SEPARATORS = ",;\t|"
-_BLOCK_BYTES = 8 * 2**20
+_BLOCK_BYTES = 4 * 2**20
 
 
-def read_delimited(wanted: Wanted, max_rows: int | None = None) -> tuple[pl.DataFrame, Header, str]:
-    """The wanted columns as text, with LINE; the header; and the separator."""
+def read_delimited(wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Header, str]]:
+    """For each block, and at least once: the wanted columns as text, with LINE; the header; and the separator."""
     path = wanted.path
     with open_bytes(path) as stream:
         head = stream.read(MAX_LINE_BYTES)
@@ -31,16 +31,12 @@ def read_delimited(wanted: Wanted, max_rows: int | None = None) -> tuple[pl.Data
         header, separator, header_lines = _find_header(wanted, lines)
         line_end = b"\r" if lines[header_lines - 1].endswith(b"\r") else b"\n"
         stream.seek(sum(map(len, lines[:header_lines])))
-        parts, next_line = [], header_lines + 1
+        next_line = header_lines + 1
         for block in _blocks(path, stream, line_end):
             starts, count = _row_starts(block, line_end)
-            parts.append(_parse(path, block, header, separator, line_end, starts + next_line))
+            check_size(path, next_line + count, MAX_ROWS, "lines")
+            yield _parse(path, block, header, separator, line_end, starts + next_line), header, separator
             next_line += count
-            check_size(path, next_line, MAX_ROWS, "lines")
-            if max_rows is not None and next_line > max_rows:
-                break
-    schema = {LINE: pl.UInt32} | dict.fromkeys(header.columns, pl.String)
-    return pl.concat(parts) if parts else pl.DataFrame(schema=schema), header, separator
 
 
 def _find_header(wanted: Wanted, lines: list[bytes]) -> tuple[Header, str, int]:
@@ -62,7 +58,8 @@ def _count_quotes(block: bytes) -> int:
 
 def _blocks(path: Path, stream: IO[bytes], line_end: bytes) -> Iterator[bytes]:
     """Pieces of the stream that end where a row does, never inside quotes."""
-    while block := stream.read(_BLOCK_BYTES):
+    block = stream.read(_BLOCK_BYTES) or line_end
+    while block:
         pieces, quotes, extra = [block], _count_quotes(block), 0
         while (quotes % 2 or not pieces[-1].endswith(line_end)) and (
             piece := stream.readline(MAX_LINE_BYTES) if line_end == b"\n" else stream.read(1)
@@ -72,6 +69,7 @@ def _blocks(path: Path, stream: IO[bytes], line_end: bytes) -> Iterator[bytes]:
             check_size(path, extra, MAX_LINE_BYTES, "bytes in a row (is a quotation mark left open?)")
         check_size(path, stream.tell(), MAX_FILE_BYTES)
         yield b"".join(pieces)
+        block = stream.read(_BLOCK_BYTES)
 
 
 def _row_starts(block: bytes, line_end: bytes) -> tuple[NDArray[np.intp], int]:

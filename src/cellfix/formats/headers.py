@@ -68,7 +68,7 @@ def _matches(headers: Sequence[str], names: Iterable[str], options: ReadOptions)
         given = options.headers_for(name)
         exact = [index for index, header in enumerate(headers) if header.strip() in given]
         spelled = (places.get(normalise(spelling)) for spelling in (*given, name, *SPELLINGS.get(name, ())))
-        if indices := exact or next(filter(None, spelled), None):
+        if indices := exact or next((each for each in spelled if each), []):
             found[name] = indices
     return found
 

@@ -4,14 +4,14 @@ import numpy as np
 
 from cellfix.errors import InputError
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
-from cellfix.formats.tables import Floats, read_table
+from cellfix.formats.tables import Floats, read_table, read_table_parts
 from cellfix.storage import PathLike
 
 
 def has_local_positions(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> bool:
     """Whether the file is a table with x_m and y_m. Whatever else is wrong with it is left to its reader."""
     try:
-        return "x_m" in read_table(path, ("x_m", "y_m"), options=options, max_rows=1)
+        return "x_m" in next(read_table_parts(path, ("x_m", "y_m"), options=options))
     except InputError:
         return False
 

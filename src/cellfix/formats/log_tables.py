@@ -1,5 +1,6 @@
 """Beam logs that are tables: our own columns, scanners' exports and XCAL's."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from cellfix.formats.beam_rows import MAX_ARFCN, MAX_PCI, BeamRows
 from cellfix.formats.files import file_stem
 from cellfix.formats.headers import MissingColumnsError
 from cellfix.formats.options import ReadOptions
-from cellfix.formats.tables import Table, read_table
+from cellfix.formats.tables import Table, read_table_parts
 from cellfix.formats.times import NO_ZONE
 
 HOW_TO_RECORD = (
@@ -41,14 +42,25 @@ def read_devices(table: Table, default: str) -> pl.Series:
 
 def read_log_table(path: Path, options: ReadOptions) -> BeamRows:
     """The rows that have a time, a PCI and a beam."""
+    tables = read_table_parts(path, ("time", "pci", "ssb"), ("device", "arfcn", "rsrp_dbm", "lat", "lon"), options)
     try:
-        table = read_table(path, ("time", "pci", "ssb"), ("device", "arfcn", "rsrp_dbm", "lat", "lon"), options)
+        parts = [_beam_rows(table) for table in tables]
     except MissingColumnsError as fault:
         if "ssb" not in fault.missing:
             raise
         raise InputError(f"{fault}. {_why_no_beams(fault.headers)} {HOW_TO_RECORD}") from None
-    if options.headers_for("device") and "device" not in table:
-        raise InputError(f"{path}: no header {options.headers_for('device')[0]!r}, given for device")
+    frame = pl.concat(part.frame for part in parts)
+    if (frame["device"] == "").all():
+        frame = frame.with_columns(device=pl.lit(file_stem(path), pl.Categorical))
+    elif (frame["device"] == "").any():
+        raise InputError(f"{path}: some rows name their device and others do not; fill the column")
+    zone_fault = next((part.zone_fault for part in parts if part.zone_fault), None)
+    return BeamRows(frame, parts[0].format, sum((part.dropped for part in parts), Counter[str]()), zone_fault)
+
+
+def _beam_rows(table: Table) -> BeamRows:
+    if (given := table.options.headers_for("device")) and "device" not in table:
+        raise InputError(f"{table.path}: no header {given[0]!r}, given for device")
     table = table.drop(table.frame["time"].is_null(), "no time")  # as in the statistics that close an export
     table = table.drop(read_ssb(table) < 0, "no SSB index")
     table = table.drop(table.integers("pci", MAX_PCI) < 0, "no PCI")
@@ -64,7 +76,7 @@ def read_log_table(path: Path, options: ReadOptions) -> BeamRows:
     arfcn = table.integers("arfcn", MAX_ARFCN)
     frame = pl.DataFrame(
         {
-            "device": read_devices(table, file_stem(path)),
+            "device": read_devices(table, ""),
             "time_s": time_s,
             "pci": table.integers("pci", MAX_PCI),
             "ssb": read_ssb(table),

@@ -11,7 +11,7 @@ from cellfix.formats.headers import MissingColumnsError
 from cellfix.formats.log_tables import read_ssb
 from cellfix.formats.logs import is_modem_log
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
-from cellfix.formats.tables import read_table
+from cellfix.formats.tables import read_table, read_table_parts
 from cellfix.storage import PathLike
 
 
@@ -20,7 +20,7 @@ def is_survey(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> bool:
     if is_modem_log(read_head(Path(path))):
         return False
     try:
-        table = read_table(path, ("angle_deg",), ("time", "pci", "lat"), options, max_rows=1)
+        table = next(read_table_parts(path, ("angle_deg",), ("time", "pci", "lat"), options))
     except MissingColumnsError:
         return False
     return not all(name in table for name in ("time", "pci", "lat"))

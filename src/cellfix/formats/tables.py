@@ -1,7 +1,7 @@
 """The one reader of users' tables: CSV, TSV, gzip, xlsx and Parquet, as people really save them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
@@ -219,32 +219,37 @@ class Table:
 
 
 def read_table(
-    path: PathLike,
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    options: ReadOptions = DEFAULT_OPTIONS,
-    *,
-    max_rows: int | None = None,
+    path: PathLike, required: Sequence[str], optional: Sequence[str] = (), options: ReadOptions = DEFAULT_OPTIONS
 ) -> Table:
     """Read the named columns, and no others. Title rows, blank rows and closing statistics are left out.
 
     A name matches itself, its headers.SPELLINGS or the user's mapping, in any letter case and punctuation.
-    With `max_rows`, reading may stop soon after that many lines.
     """
+    parts = list(read_table_parts(path, required, optional, options))
+    dropped = sum((part.dropped for part in parts), Counter[str]())
+    return replace(parts[0], frame=pl.concat(part.frame for part in parts), dropped=dropped)
+
+
+def read_table_parts(
+    path: PathLike, required: Sequence[str], optional: Sequence[str] = (), options: ReadOptions = DEFAULT_OPTIONS
+) -> Iterator[Table]:
+    """The same table in one part or more, for a reader that would not hold all of its text at once."""
     path = Path(path)
     with_date = [*optional, "date"] if "time" in (*required, *optional) else optional
-    wanted, head, separator = Wanted(path, required, with_date, options), read_head(path, 8), ""
+    wanted, head = Wanted(path, required, with_date, options), read_head(path, 8)
+    parts: Iterable[tuple[pl.DataFrame, Header, str]]
     if head.startswith(b"PAR1"):
-        frame, header = _read_parquet(wanted)
+        parts = [(*_read_parquet(wanted), "")]
     elif head.startswith(b"PK\x03\x04"):
         from cellfix.formats.workbooks import read_workbook
 
-        frame, header = read_workbook(wanted)
+        parts = [(*read_workbook(wanted), "")]
     else:
-        frame, header, separator = read_delimited(wanted, max_rows)
-    headers = {name: header.cells[index].strip() for name, index in header.columns.items()}
-    table = Table(path, frame, headers, options, "line" if separator else "row", decimal_comma=separator == ";")
-    return _without_furniture(table)
+        parts = read_delimited(wanted)
+    for frame, header, separator in parts:
+        headers = {name: header.cells[index].strip() for name, index in header.columns.items()}
+        row_word = "line" if separator else "row"
+        yield _without_furniture(Table(path, frame, headers, options, row_word, decimal_comma=separator == ";"))
 
 
 def _read_parquet(wanted: Wanted) -> tuple[pl.DataFrame, Header]:

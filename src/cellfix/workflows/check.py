@@ -79,7 +79,7 @@ def check_log(
         require_unswapped(str(log), frame["lat"], frame["lon"], str(cells), sheet.lat, sheet.lon)
         result.cells_dropped = dict(sheet.dropped.most_common())
     _match(result, frame, sheet, beam_map)
-    result.warnings = _warnings(result)
+    result.warnings = _warnings(result, options)
     return result
 
 
@@ -112,7 +112,7 @@ def _match(result: LogCheck, frame: pl.DataFrame, sheet: Cells | None, default_m
         result.missing_beams, result.other_band_reports = sorted(missing_beams), fates["other band"]
 
 
-def _warnings(result: LogCheck) -> list[str]:
+def _warnings(result: LogCheck, options: ReadOptions) -> list[str]:
     total = result.reports + result.neighbour_reports
     warnings = {
         "No report can be used: check that the cell sheet and the beam map are for this network and band.": (
@@ -127,6 +127,7 @@ def _warnings(result: LogCheck) -> list[str]:
         "The log has one cell and one beam throughout, which says little about any movement.": (
             len(result.pcis) == len(result.beams) == 1 and not result.neighbour_reports
         ),
+        "The log has no positions for --own-positions to use.": options.own_positions and not result.position_share,
         "The times state no zone: tracking needs --zone.": not result.zone_known,
     }
     return [warning for warning, applies in warnings.items() if applies]
