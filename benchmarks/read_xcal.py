@@ -31,10 +31,10 @@ MEASURE = """
 import json, resource, sys, time, warnings
 warnings.simplefilter("ignore")
 {0}
-path, start = sys.argv[1], time.perf_counter()
+path, start, start_cpu = sys.argv[1], time.perf_counter(), time.process_time()
 reports = {1}
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(json.dumps([time.perf_counter() - start, peak / 1e6, reports]))
+print(json.dumps([time.perf_counter() - start, time.process_time() - start_cpu, peak / 1e6, reports]))
 """
 
 
@@ -87,8 +87,10 @@ def main() -> None:
         print(f"{path.stat().st_size / 1e6:,.0f} MB, {len(rows[0])} columns")
         for name, code in READERS.items():
             output = subprocess.check_output([sys.executable, "-c", MEASURE.format(*code), path])
-            seconds[name], peak_mb, reports = json.loads(output)
-            print(f"{name:<8} {seconds[name]:6.2f} s {peak_mb:8,.0f} MB peak {reports:12,} reports")
+            seconds[name], cpu_s, peak_mb, reports = json.loads(output)
+            print(
+                f"{name:<8} {seconds[name]:6.2f} s ({cpu_s:.2f} s of CPU) {peak_mb:8,.0f} MB peak {reports:12,} reports"
+            )
     print(f"cellfix is {seconds['pandas'] / seconds['cellfix']:.1f} times as fast")
 
 

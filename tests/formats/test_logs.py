@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from cellfix.errors import InputError
+from cellfix.formats import delimited
 from cellfix.formats.logs import own_fixes, read_log
 from cellfix.formats.options import ReadOptions
 from cellfix.formats.scat_text import ScatParser
@@ -51,6 +52,15 @@ def test_rows_are_sorted_and_each_cell_keeps_its_strongest_beam(tmp_path):
         "earlier than the row before": 1,
         "repeats a cell at the same time": 2,
     }
+
+
+def test_a_log_of_many_blocks_reads_as_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 40)
+    rows = [f"{'ab'[row % 2]},{100 - row},1,{row if row % 5 else ''}" for row in range(30)]
+    (tmp_path / "a.csv").write_text("\n".join(["device,time,pci,ssb", *rows]))
+    log = read_log(tmp_path / "a.csv")
+    assert log.devices["b"].ssb.tolist() == [row for row in range(29, 0, -2) if row % 5]
+    assert log.dropped["no SSB index"] == 6
 
 
 def test_a_held_position_is_one_fix(tmp_path):

@@ -17,7 +17,8 @@ from cellfix.formats.headers import MAX_TITLE_ROWS, Header, Wanted
 
 LINE = "_line"  # the column that holds each row's line in the file
 _SEPARATORS = ",;\t|"
-_BLOCK_BYTES = 4 * 2**20
+_BLOCK_BYTES = 24 * 2**20
+_BLOCK_BYTES_PER_COLUMN = 2**18  # memory follows the rows in a block, so narrow files get small blocks
 
 
 def read_delimited(wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Header, str]]:
@@ -32,7 +33,7 @@ def read_delimited(wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Header, str]]
         line_end = b"\r" if lines[header_lines - 1].endswith(b"\r") else b"\n"
         stream.seek(sum(map(len, lines[:header_lines])))
         next_line = header_lines + 1
-        for block in _blocks(path, stream, line_end):
+        for block in _blocks(path, stream, line_end, min(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(header.cells))):
             starts, count = _row_starts(block, line_end)
             check_size(path, next_line + count, MAX_ROWS, "lines")
             yield _parse(path, block, header, separator, line_end, starts + next_line), header, separator
@@ -56,9 +57,9 @@ def _count_quotes(block: bytes) -> int:
     return block.count(b'"') if b'"' in block else 0  # finding none is many times quicker than counting none
 
 
-def _blocks(path: Path, stream: IO[bytes], line_end: bytes) -> Iterator[bytes]:
+def _blocks(path: Path, stream: IO[bytes], line_end: bytes, size: int) -> Iterator[bytes]:
     """Pieces of the stream that end where a row does, never inside quotes."""
-    block = stream.read(_BLOCK_BYTES) or line_end
+    block = stream.read(size) or line_end
     while block:
         pieces, quotes, extra = [block], _count_quotes(block), 0
         while (quotes % 2 or not pieces[-1].endswith(line_end)) and (
@@ -69,7 +70,7 @@ def _blocks(path: Path, stream: IO[bytes], line_end: bytes) -> Iterator[bytes]:
             check_size(path, extra, MAX_LINE_BYTES, "bytes in a row (is a quotation mark left open?)")
         check_size(path, stream.tell(), MAX_FILE_BYTES)
         yield b"".join(pieces)
-        block = stream.read(_BLOCK_BYTES)
+        block = stream.read(size)
 
 
 def _row_starts(block: bytes, line_end: bytes) -> tuple[NDArray[np.intp], int]:

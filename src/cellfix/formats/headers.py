@@ -49,7 +49,7 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "z_m": ("z",),
 }
 # One mapping serves all of a command's files, so a file may lack these even when they are mapped.
-_IN_SEVERAL_FILES = frozenset({"time", "device", "arfcn", "lat", "lon"})
+_IN_SEVERAL_FILES = frozenset({"time", "date", "device", "pci", "arfcn", "lat", "lon"})
 
 
 @lru_cache(maxsize=4096)
@@ -132,6 +132,8 @@ class Wanted:
             if len(indices) > 1:
                 numbers = " and ".join(str(index + 1) for index in indices[:5])
                 raise InputError(f"{self.path}: columns {numbers} are all named {cells[indices[0]]!r}; keep one {name}")
-        for name in self.optional:
-            if name not in columns and name not in _IN_SEVERAL_FILES and self.options.headers_for(name):
-                raise InputError(f"{self.path}: no header {self.options.headers_for(name)[0]!r}, given for {name}")
+        present = set(map(normalise, cells))
+        for name in (*self.required, *self.optional):
+            given = self.options.headers_for(name)
+            if given and name not in _IN_SEVERAL_FILES and present.isdisjoint(map(normalise, given)):
+                raise InputError(f"{self.path}: no header {given[0]!r}, given for {name}")
