@@ -56,6 +56,7 @@ def test_rows_are_sorted_and_each_cell_keeps_its_strongest_beam(tmp_path):
 
 def test_a_log_of_many_blocks_reads_as_one(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 40)
+    monkeypatch.setattr(delimited, "_PART_ROWS", 7)
     rows = [f"{'ab'[row % 2]},{100 - row},1,{row if row % 5 else ''}" for row in range(30)]
     (tmp_path / "a.csv").write_text("\n".join(["device,time,pci,ssb", *rows]))
     log = read_log(tmp_path / "a.csv")

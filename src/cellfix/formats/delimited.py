@@ -17,12 +17,12 @@ from cellfix.formats.headers import MAX_TITLE_ROWS, Header, Wanted
 
 LINE = "_line"  # the column that holds each row's line in the file
 _SEPARATORS = ",;\t|"
-_BLOCK_BYTES = 24 * 2**20
-_BLOCK_BYTES_PER_COLUMN = 2**18  # memory follows the rows in a block, so narrow files get small blocks
+_BLOCK_BYTES = 4 * 2**20  # small enough for the allocator to reuse, where larger ones cost page faults
+_PART_ROWS = 200_000
 
 
 def read_delimited(wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Header, str]]:
-    """For each block, and at least once: the wanted columns as text, with LINE; the header; and the separator."""
+    """In one part or more: the wanted columns as text, with LINE; the header; and the separator."""
     path = wanted.path
     with open_bytes(path) as stream:
         head = stream.read(MAX_LINE_BYTES)
@@ -32,12 +32,16 @@ def read_delimited(wanted: Wanted) -> Iterator[tuple[pl.DataFrame, Header, str]]
         header, separator, header_lines = _find_header(wanted, lines)
         line_end = b"\r" if lines[header_lines - 1].endswith(b"\r") else b"\n"
         stream.seek(sum(map(len, lines[:header_lines])))
-        next_line = header_lines + 1
-        for block in _blocks(path, stream, line_end, min(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * len(header.cells))):
+        next_line, frames = header_lines + 1, list[pl.DataFrame]()
+        for block in _blocks(path, stream, line_end):
+            if sum(map(len, frames)) >= _PART_ROWS:
+                yield pl.concat(frames, rechunk=True), header, separator
+                frames = []
             starts, count = _row_starts(block, line_end)
             check_size(path, next_line + count, MAX_ROWS, "lines")
-            yield _parse(path, block, header, separator, line_end, starts + next_line), header, separator
+            frames.append(_parse(path, block, header, separator, line_end, starts + next_line))
             next_line += count
+    yield pl.concat(frames, rechunk=True), header, separator
 
 
 def _find_header(wanted: Wanted, lines: list[bytes]) -> tuple[Header, str, int]:
@@ -57,9 +61,9 @@ def _count_quotes(block: bytes) -> int:
     return block.count(b'"') if b'"' in block else 0  # finding none is many times quicker than counting none
 
 
-def _blocks(path: Path, stream: IO[bytes], line_end: bytes, size: int) -> Iterator[bytes]:
+def _blocks(path: Path, stream: IO[bytes], line_end: bytes) -> Iterator[bytes]:
     """Pieces of the stream that end where a row does, never inside quotes."""
-    block = stream.read(size) or line_end
+    block = stream.read(_BLOCK_BYTES) or line_end
     while block:
         pieces, quotes, extra = [block], _count_quotes(block), 0
         while (quotes % 2 or not pieces[-1].endswith(line_end)) and (
@@ -70,7 +74,7 @@ def _blocks(path: Path, stream: IO[bytes], line_end: bytes, size: int) -> Iterat
             check_size(path, extra, MAX_LINE_BYTES, "bytes in a row (is a quotation mark left open?)")
         check_size(path, stream.tell(), MAX_FILE_BYTES)
         yield b"".join(pieces)
-        block = stream.read(size)
+        block = stream.read(_BLOCK_BYTES)
 
 
 def _row_starts(block: bytes, line_end: bytes) -> tuple[NDArray[np.intp], int]:
