@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from cellfix.csi.channels import as_pairs, batches
 from cellfix.csi.dataset import Dataset, open_dataset
@@ -116,7 +117,9 @@ def draw_maps(results: dict[str, Result], test: Dataset, folder: Path) -> None:
         axes.set(title=LABELS[name], xlabel="East (m)", aspect="equal")
     panels[0].set_ylabel("North (m)")
     panels[0].legend(loc="upper right")
-    figure.colorbar(cells, ax=panels, label="Mean 3D error (m)", shrink=0.8)
+    figure.colorbar(
+        cells, ax=panels, label="Mean 3D error (m)", shrink=0.8, ticks=LogLocator(subs=(1, 2, 5)), format="%g"
+    )
     figure.savefig(folder / "csi-map.png", dpi=100)
 
 

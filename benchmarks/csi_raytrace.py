@@ -57,6 +57,7 @@ def main() -> None:
     parser.add_argument("--fast-positions", type=int, default=200_000)
     parser.add_argument("--stock-positions", type=int, default=300)
     parser.add_argument("--stock-rays", type=int, default=100_000)
+    parser.add_argument("--careful-positions", type=int, default=30)
     arguments = parser.parse_args()
     site, fast = read_site(arguments.site), Solver()
     box_m = (site.area_min_m, site.area_max_m)
@@ -80,6 +81,15 @@ def main() -> None:
     print(f"Scene and index: {index_s:.1f} s. Fast: {fast_rate:,.0f} positions/s. Stock: {stock_rate:.1f} positions/s.")
     print(f"The fast solver is {fast_rate / stock_rate:,.0f} times as quick.")
     explain(site, fast_tracer.trace(positions_m), stock_paths)
+
+    few = np.arange(len(positions_m)) < arguments.careful_positions
+    careful_tracer = tracer_for(site, Solver(name="stock", rays=10 * arguments.stock_rays), box_m)
+    careful = Paths.join([careful_tracer.trace(position_m[None]) for position_m in positions_m[few]])
+    print(f"\nAgainst stock Sionna with ten times the rays and one position a call ({len(careful.gain)} paths):\n")
+    print("| Solver | Paths missed | Paths extra | Median NMSE, dB | 90th percentile, dB |\n|---|---|---|---|---|")
+    for name, paths in {"fast": fast_tracer.trace(positions_m[few]), "stock": stock_paths.select(few)}.items():
+        missed, extra = (partners(careful, paths) < 0).sum(), (partners(paths, careful) < 0).sum()
+        print(f"| {name} | {missed} | {extra} | {nmse(site, paths, careful)} |")
 
 
 if __name__ == "__main__":

@@ -85,6 +85,8 @@ def test_measured_csi_is_not_impaired_again_and_silence_is_refused(train, recipe
     measured = replace(data, channels=data.csi(np.arange(100)))
     measured.channels[::10] = 0
     assert train(measured, recipe(impairments={})).description.impairments is None
+    with pytest.raises(InputError, match="only to traced data"):
+        train(measured, recipe(impairments={"transmit_dbm": 0}))
     with pytest.raises(InputError, match="all zeros"):
         train(replace(measured, channels=0 * measured.channels), recipe())
     with pytest.raises(InputError, match="options of mfcnet: lstm_wdth"):

@@ -16,13 +16,13 @@ _NOISE_POOL = 2**20
 class Impairments(Settings):
     """The sizes of the faults. The sent power is spread evenly over the subcarriers."""
 
-    transmit_dbm: float = Field(10.0, ge=-100, le=300)
-    noise_figure_db: float = Field(7.0, ge=0, le=100)
-    device_clock_s: float = Field(250e-9, ge=0, le=1e-3)  # uniform within ± this, shared by the stations
-    station_clock_s: float = Field(1e-9, ge=0, le=1e-3)  # standard deviation, for each link
-    gain_error_db: float = Field(1.0, ge=0, le=40)  # standard deviation, for each link
+    transmit_dbm: float = Field(default=10.0, ge=-100, le=300)
+    noise_figure_db: float = Field(default=7.0, ge=0, le=100)
+    device_clock_s: float = Field(default=250e-9, ge=0, le=1e-3)  # uniform within ± this, shared by the stations
+    station_clock_s: float = Field(default=1e-9, ge=0, le=1e-3)  # standard deviation, for each link
+    gain_error_db: float = Field(default=1.0, ge=0, le=40)  # standard deviation, for each link
     random_phase: bool = True
-    missing_share: float = Field(0.1, ge=0, lt=1)
+    missing_share: float = Field(default=0.1, ge=0, lt=1)
 
     def noise_power(self, site: Site) -> float:
         """The variance of each complex CSI value."""

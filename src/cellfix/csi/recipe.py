@@ -17,9 +17,9 @@ class Recipe(Settings):
     network: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
     impairments: Impairments | None = Impairments()  # added to traced data only: measured CSI has its own
-    epochs: int | None = Field(None, ge=1)
-    minutes: float | None = Field(None, gt=0)
+    epochs: int | None = Field(default=None, ge=1)
+    minutes: float | None = Field(default=None, gt=0)
     split: str = "auto"
-    seed: int = Field(0, ge=0, lt=2**63)
-    batch_size: int | None = Field(None, ge=1, le=65_536)
-    learning_rate: float | None = Field(None, gt=0, le=1)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    batch_size: int | None = Field(default=None, ge=1, le=65_536)
+    learning_rate: float | None = Field(default=None, gt=0, le=1)

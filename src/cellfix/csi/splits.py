@@ -36,5 +36,5 @@ def split(data: Dataset, how: str, seed: int) -> tuple[Indices, Indices]:
         route = np.unique(names, return_inverse=True)[1]
         rank = rng.permutation(route.max() + 1)[route]
         sizes = np.cumsum(np.bincount(rank)[::-1])[:-1]  # of the last one, two, ... routes; one always trains
-        order, held = np.argsort(rank, kind="stable"), int(sizes[min(np.searchsorted(sizes, held), len(sizes) - 1)])
+        order, held = np.argsort(rank, kind="stable"), int(sizes.take(np.searchsorted(sizes, held), mode="clip"))
     return order[:-held], rng.permutation(order[-held:])[:_ENOUGH]

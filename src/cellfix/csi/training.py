@@ -12,6 +12,7 @@ from cellfix.csi.channels import Indices, as_pairs, batches, heard
 from cellfix.csi.checkpoint import Standing, load_checkpoint, save_checkpoint
 from cellfix.csi.dataset import Dataset
 from cellfix.csi.export import Calibrated, build_network, export_model, restore_network
+from cellfix.csi.impairments import Impairments
 from cellfix.csi.model import Check, Description, Model, Scaling
 from cellfix.csi.networks import DEFAULT_NETWORK, network_class
 from cellfix.csi.progress import Report, silent
@@ -87,15 +88,18 @@ class _Run:
     def _describe(self, start: Model | None) -> Description:
         data, recipe = self.data, self.recipe
         scaling = measure_scaling(data, self.training)
-        name, options = recipe.network or DEFAULT_NETWORK, recipe.options
+        site, name, options = data.site, recipe.network or DEFAULT_NETWORK, recipe.options
+        if not data.traced and recipe.impairments not in (None, Impairments()):
+            raise InputError(f"{data.source}: impairments are added only to traced data, and this is imported")
         if start:
             start.check_site(data.site, data.source)
             known = start.description
             if recipe.options or recipe.network not in (None, known.network):
                 raise InputError(f"{start.source}: it is a {known.network}, and training it further cannot reshape it")
             name, options, scaling = known.network, known.options, known.scaling
+            site = known.site.model_copy(update={"origin": site.origin or known.site.origin})
         return Description(
-            site=data.site,
+            site=site,
             network=name,
             options=network_class(name).Options.checked(f"options of {name}", options).model_dump(),
             scaling=scaling,
@@ -132,6 +136,8 @@ class _Run:
             done = max(seen / budget_samples, spent["wall_s"] / budget_s)
             if checked := done >= min(1, (len(history) + 1) / _CHECKS):
                 history += (self._check(seen, spent),)
+                # The clocks stand still during validation, or it would take all of a short budget.
+                began_s, began_cpu_s = time.monotonic() - spent["wall_s"], time.process_time() - spent["cpu_s"]
             self.standing = Standing(run=self.standing.run, samples_seen=seen, history=history, **spent)
             if checkpoint and (checked or spent["wall_s"] - saved_s > _CHECKPOINT_EVERY_S):
                 save_checkpoint(checkpoint, self.network, self.optimiser, self.standing)

@@ -32,7 +32,7 @@ def read_samples(
     table = read_table(path, required, (*optional, "time", "device", "route"), options)
     if not len(table):
         raise InputError(f"{path}: the table has no rows")
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     if "time" in table:
         columns["time_s"] = table.times() + options.time_offset_s
         table.refuse(np.isnan(columns["time_s"]), "time", "every sample needs a time")

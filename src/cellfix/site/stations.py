@@ -41,7 +41,7 @@ class PlanarArray(Settings):
 
     rows: int = Field(ge=1)
     columns: int = Field(ge=1)
-    spacing_wavelengths: float = Field(0.5, gt=0)
+    spacing_wavelengths: float = Field(default=0.5, gt=0)
 
 
 class Station(Settings):
@@ -67,14 +67,14 @@ class Site(Settings):
     """Everything that fixes the meaning of a CSI array [sample, station, antenna, subcarrier]."""
 
     carrier_hz: float = Field(ge=1e8, le=1e12)
-    bandwidth_hz: float | None = Field(None, ge=1e3)
-    subcarrier_spacing_hz: float | None = Field(None, ge=1e2)
+    bandwidth_hz: float | None = Field(default=None, ge=1e3)
+    subcarrier_spacing_hz: float | None = Field(default=None, ge=1e2)
     subcarriers: int = Field(ge=1)
     array: PlanarArray
     stations: tuple[Station, ...] = Field(min_length=1)
     origin: Origin | None = None
     scene: str | None = None  # the name of a Sionna scene, or a Mitsuba XML file
-    max_depth: int = Field(3, ge=0, le=8)
+    max_depth: int = Field(default=3, ge=0, le=8)
     area_min_m: Point | None = None
     area_max_m: Point | None = None
 
@@ -107,7 +107,7 @@ class Site(Settings):
     @property
     def offsets_hz(self) -> Floats:
         """Each subcarrier's distance from the carrier."""
-        return (np.arange(self.subcarriers) - self.subcarriers // 2) * self.spacing_hz
+        return (np.arange(self.subcarriers, dtype=float) - self.subcarriers // 2) * self.spacing_hz
 
     @property
     def wavelength_m(self) -> float:

@@ -26,10 +26,12 @@ def _real_form(matrix: np.ndarray) -> Tensor:
 
 class AdcpmNet(Network):
     class Options(Network.Options):
-        widths: tuple[PositiveInt, ...] = Field((16, 16, 32), min_length=1, max_length=6)
-        delay_taps: int = Field(48, ge=1, le=4096)  # how many are kept
-        early_taps: int = Field(6, ge=0)  # how many of those lie before zero delay, where clock errors put paths
-        mlp_width: int = Field(256, ge=1, le=8192)
+        widths: tuple[PositiveInt, ...] = Field(default=(16, 16, 32), min_length=1, max_length=6)
+        delay_taps: int = Field(default=48, ge=1, le=4096)  # how many are kept
+        early_taps: int = Field(
+            default=6, ge=0
+        )  # how many of those lie before zero delay, where clock errors put paths
+        mlp_width: int = Field(default=256, ge=1, le=8192)
 
     to_delay: Tensor
     to_angle: Tensor

@@ -16,7 +16,7 @@ class Network(nn.Module):
         """The sizes that a user may set. A model file stores all of them."""
 
     batch_size: ClassVar[int] = 32
-    learning_rate: ClassVar[float] = 3e-3
+    learning_rate: ClassVar[float] = 2e-3
     centre_m: Tensor
     spread_m: Tensor
 
@@ -33,7 +33,7 @@ class Network(nn.Module):
     def loss(self, csi: Tensor, position_m: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+    def parameter_groups(self) -> list[tuple[list[Tensor], float]]:
         """Parameters, each group with its share of the learning rate."""
         return [(list(self.parameters()), 1.0)]
 

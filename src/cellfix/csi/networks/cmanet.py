@@ -18,7 +18,7 @@ class SelfAttentionNet(CumulativeNetwork):
 
     class Options(CumulativeNetwork.Options):
         attention_width: PositiveInt | Literal["full"] = 64  # "full" is the token's own width, 2MN
-        heads: int = Field(2, ge=1)
+        heads: int = Field(default=2, ge=1)
         residual: bool = True  # add the tokens to the attention's output, as a Transformer layer does
 
     def __init__(self, site: Site, scaling: Scaling, options: Options) -> None:
@@ -47,10 +47,12 @@ class SelfAttentionNet(CumulativeNetwork):
     def sequence(self, csi: Tensor) -> Tensor:
         return by_subcarrier(self.encode(space_domain_format(csi)), csi.shape[3])
 
-    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+    def parameter_groups(self) -> list[tuple[list[Tensor], float]]:
         # Adam moves every weight alike, so a layer with thousands of inputs needs smaller steps.
         wide = [self.query_key_value.weight, self.output.weight]
-        rest = [parameter for parameter in self.parameters() if all(parameter is not other for other in wide)]
+        rest: list[Tensor] = [
+            parameter for parameter in self.parameters() if all(parameter is not other for other in wide)
+        ]
         return [(rest, 1.0), (wide, 0.05)]
 
 

@@ -20,13 +20,16 @@ class CumulativeNetwork(Network):
     """An LSTM reads one subcarrier a step, and a shared head gives a position after each."""
 
     class Options(Network.Options):
-        lstm_width: int = Field(128, ge=1, le=4096)
-        lstm_layers: int = Field(2, ge=1, le=8)
+        lstm_width: int = Field(default=128, ge=1, le=4096)
+        lstm_layers: int = Field(default=2, ge=1, le=8)
+
+    learning_rate = 5e-3
 
     def __init__(self, site: Site, scaling: Scaling, options: Options) -> None:
         super().__init__(site, scaling, options)
         width = options.lstm_width
         self.lstm = nn.LSTM(2 * site.antennas * len(site.stations), width, options.lstm_layers, batch_first=True)
+        _lengthen_memory(self.lstm, site.subcarriers)
         self.head = nn.Sequential(nn.Linear(width, width), nn.LeakyReLU(0.3), nn.Linear(width, 3))
         self.error = ErrorHead(width, scaling)
 
@@ -50,6 +53,14 @@ class CumulativeNetwork(Network):
         total_weight = (steps_m.shape[1] + 1) / 2
         error_loss = self.error.loss(state, steps_m[:, -1] - position_m)
         return weighted_loss(steps_m, position_m) / (total_weight * self.error.typical_m) + error_loss
+
+
+@torch.no_grad()
+def _lengthen_memory(lstm: nn.LSTM, steps: int) -> None:
+    """Start the cells with memories of up to `steps`. With the usual biases they forget within a few subcarriers."""
+    for layer in range(lstm.num_layers):
+        write, forget, _, _ = getattr(lstm, f"bias_hh_l{layer}").chunk(4)
+        write.copy_(-forget.uniform_(1, steps).log_())
 
 
 def space_domain_format(csi: Tensor) -> Tensor:

@@ -23,10 +23,10 @@ class Solver(Settings):
     """Which solver traces, and what it includes besides the direct path and specular reflections."""
 
     name: Literal["fast", "stock"] = "fast"
-    rays: int | None = Field(None, ge=100, le=10_000_000)  # per station
+    rays: int | None = Field(default=None, ge=100, le=10_000_000)  # per station
     diffraction: bool = False
     refraction: bool = False
-    scattering: float = Field(0.0, ge=0, le=1)
+    scattering: float = Field(default=0.0, ge=0, le=1)
 
     @model_validator(mode="after")
     def _within_reach(self) -> Self:

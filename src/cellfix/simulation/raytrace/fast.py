@@ -114,7 +114,7 @@ def _candidates(
     _, parent, plane_of, image_m, bounds_m = chains
     for sample in range(len(cells)):
         for entry in range(first[cells[sample]], first[cells[sample] + 1]):
-            node, point, possible = np.int64(listed[entry]), _row(positions_m, sample), True
+            node, point, possible = int(listed[entry]), _row(positions_m, sample), True
             while possible and parent[node] >= 0:
                 plane = plane_of[node]
                 possible, point, _height = _reflection_point(

@@ -8,7 +8,7 @@ import numpy as np
 from cellfix.simulation.raytrace.scene import CLEARANCE_M, Geometry, pack_rays
 from cellfix.site.frame import Floats
 
-_CELL_M = 2.5
+_CELL_M = 10.0  # smaller cells are quicker, but lose the thin beams off small, distant walls that pass between the rays
 _MAX_CELLS = 1_000_000
 _BOUNDS_MARGIN_M = 0.01
 

@@ -59,7 +59,7 @@ class Geometry:
         self.plane_of, self.planes = _group_planes(corners_m, _COPLANAR_WAVELENGTHS * site.wavelength_m)
         self.material_of = np.repeat(np.arange(len(meshes)), sizes)
         self.materials = np.array([_material(mesh.bsdf(), site) for mesh in meshes])
-        mesh_ids = drjit.reinterpret_array(mitsuba.UInt, self.scene.mi_scene.shapes_dr()).numpy()
+        mesh_ids = np.array(drjit.reinterpret_array(mitsuba.UInt, self.scene.mi_scene.shapes_dr()))
         first_triangle = np.zeros(mesh_ids.max() + 1, np.int32)
         first_triangle[mesh_ids] = np.cumsum([0, *sizes[:-1]])
         self._first_triangle = mitsuba.Int(first_triangle)
@@ -72,11 +72,11 @@ class Geometry:
         if rays.shape[1] == 0:
             return np.empty(0, np.int32), np.empty(0, np.float32)
         with MITSUBA_LOCK:
-            values = [mitsuba.Float(row) for row in rays]
+            values: list[Any] = [mitsuba.Float(row) for row in rays]
             ray = mitsuba.Ray3f(mitsuba.Point3f(*values[:3]), mitsuba.Vector3f(*values[3:6]))
             ray.maxt = values[6]
             hit = self.scene.mi_scene.ray_intersect_preliminary(ray)
-            mesh_id = drjit.reinterpret_array(mitsuba.UInt, hit.shape)
+            mesh_id: Any = drjit.reinterpret_array(mitsuba.UInt, hit.shape)
             first = drjit.gather(mitsuba.Int, self._first_triangle, mesh_id, hit.is_valid())
             triangle = drjit.select(hit.is_valid(), first + mitsuba.Int(hit.prim_index), -1)
             drjit.eval(triangle, hit.t)
