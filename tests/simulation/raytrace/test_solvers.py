@@ -98,9 +98,14 @@ def test_the_fast_solver_agrees_with_the_stock_one_in_munich(rt):
     box_m = np.array([site.area_min_m, site.area_max_m])
     tracer, positions_m = FastTracer(site, box_m, 300_000), np.random.default_rng(0).uniform(*box_m, (200, 3))
     positions_m = positions_m[tracer.trace(positions_m).count.any(axis=1)][:30]
-    truth = synthesise(site, StockTracer(site, 100_000).trace(positions_m))
-    median_db, p90_db = np.percentile(nmse_db(truth, synthesise(site, tracer.trace(positions_m))), [50, 90])
-    assert median_db < -25 and p90_db < -17
+    fast, stock = tracer.trace(positions_m), StockTracer(site, 100_000).trace(positions_m)
+    assert np.median(nmse_db(synthesise(site, fast), synthesise(site, stock))) < -25
+    # The stock solver misses different paths in each run, so the tail is held path by path and not by its NMSE.
+    fast_link, stock_link = (np.repeat(np.arange(paths.count.size), paths.count.ravel()) for paths in (fast, stock))
+    same = (stock_link[:, None] == fast_link) & (np.abs(stock.delay_s[:, None] - fast.delay_s) < 1e-11)
+    same &= np.abs(stock.gain[:, None] - fast.gain) < 0.03 * np.abs(fast.gain)
+    assert len(stock.gain) > 300 and same.any(axis=1).mean() > 0.95
+    assert np.average(same.any(axis=1), weights=np.abs(stock.gain) ** 2) > 0.995
 
 
 def test_the_reference_channels_are_met(rt, shared, command, tmp_path):
