@@ -29,3 +29,44 @@ def command():
         return result
 
     return run
+
+
+@pytest.fixture(scope="session")
+def town():
+    """A synthetic beam map, and a way to simulate walks past other gNBs than the ones it was made from."""
+    import numpy as np
+
+    from cellfix.beams.protractor import map_from_surveys
+    from cellfix.simulation.city import CitySettings
+    from cellfix.simulation.radio import RadioSettings
+    from cellfix.simulation.scenario import GnssSettings, simulate
+    from cellfix.simulation.synthetic import synthetic_surveys
+    from cellfix.simulation.walks import WalkSettings
+
+    class Town:
+        surveys = synthetic_surveys(7, np.random.default_rng(0))
+        map = map_from_surveys(surveys[:4])
+
+        def walks(self, count=1, seed=0, city=None, walk=None, radio=None, gnss=None):
+            return simulate(
+                self.surveys[4:],
+                count,
+                city=CitySettings(**{"blocks": 4, "gnb_share": 1, **(city or {})}),
+                walk=WalkSettings(**{"duration_s": 120, "duration_spread": 0, **(walk or {})}),
+                radio=RadioSettings(**(radio or {})),
+                gnss=GnssSettings(**(gnss or {})),
+                seed=seed,
+            )
+
+    return Town()
+
+
+@pytest.fixture(scope="session")
+def town_files(town, tmp_path_factory):
+    """Two short walks as files, and the options that name their site."""
+    from cellfix.workflows.simulate import write_scenario
+
+    folder = tmp_path_factory.mktemp("town")
+    write_scenario(town.walks(2, walk={"duration_s": 40}), folder)
+    town.map.save(folder / "town.map")
+    return folder, ["--cells", folder / "cells.csv", "--beam-map", folder / "town.map"]

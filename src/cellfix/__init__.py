@@ -1,1 +1,71 @@
 """Locate devices from 5G signals where GNSS fails."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cellfix.beams.map import BeamMap
+    from cellfix.csi.locator import Locator
+    from cellfix.errors import CellfixError, InputError
+    from cellfix.evaluation.scores import evaluate
+    from cellfix.formats.buildings import read_buildings
+    from cellfix.formats.cells import read_cells
+    from cellfix.formats.fixes import read_fixes
+    from cellfix.formats.logs import read_log
+    from cellfix.formats.options import ReadOptions
+    from cellfix.formats.tracks import write_track
+    from cellfix.tracking.measurements import Beam, Position
+    from cellfix.tracking.tracker import Tracker
+    from cellfix.workflows.calibrate import calibrate
+    from cellfix.workflows.report import write_report
+    from cellfix.workflows.track import track
+
+# Each name loads on first use, so that the command starts quickly.
+_MODULES = {
+    "Beam": "tracking.measurements",
+    "BeamMap": "beams.map",
+    "CellfixError": "errors",
+    "InputError": "errors",
+    "Locator": "csi.locator",
+    "Position": "tracking.measurements",
+    "ReadOptions": "formats.options",
+    "Tracker": "tracking.tracker",
+    "calibrate": "workflows.calibrate",
+    "evaluate": "evaluation.scores",
+    "read_buildings": "formats.buildings",
+    "read_cells": "formats.cells",
+    "read_fixes": "formats.fixes",
+    "read_log": "formats.logs",
+    "track": "workflows.track",
+    "write_report": "workflows.report",
+    "write_track": "formats.tracks",
+}
+__all__ = [
+    "Beam",
+    "BeamMap",
+    "CellfixError",
+    "InputError",
+    "Locator",
+    "Position",
+    "ReadOptions",
+    "Tracker",
+    "calibrate",
+    "evaluate",
+    "read_buildings",
+    "read_cells",
+    "read_fixes",
+    "read_log",
+    "track",
+    "write_report",
+    "write_track",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'cellfix' has no attribute {name!r}")
+    return getattr(import_module(f"cellfix.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -19,6 +19,8 @@ FARTHEST_M = 1000.0
 LEAST_SPOTS = 15
 NAMED_AZIMUTH_ERROR_DEG = 12.0
 _BANDWIDTHS_DEG = (0.5, 0.8, 1.2, 1.8, 2.7, 4.0, 6.0)
+_LEADS_S = np.linspace(-1.5, 1.5, 61)
+_GAIN_FOR_LEAD = 0.03
 _FOLDS = 4
 _GAIN_PER_RING = 0.08  # in held-out log likelihood per report
 
@@ -47,9 +49,13 @@ def map_from_log(devices: list[BeamReports], cells: Cells, source: str, arfcn: i
     skipped: Counter[str] = Counter()
     arfcn = _band(devices, cells) if arfcn == NO_ARFCN else arfcn
     devices = _keep(devices, [~np.isnan(reports.lat) for reports in devices], skipped, "report with no position")
-    devices = _keep(devices, [in_band(reports.arfcn, arfcn) for reports in devices], skipped, "report from another band")
+    devices = _keep(
+        devices, [in_band(reports.arfcn, arfcn) for reports in devices], skipped, "report from another band"
+    )
     if not devices:
-        raise InputError(f"{source}: no report has both a position and the map's band; the log needs lat and lon columns")
+        raise InputError(
+            f"{source}: no report has both a position and the map's band; the log needs lat and lon columns"
+        )
     sightings = match_cells(devices, cells, in_band(cells.arfcn, arfcn), skipped)
 
     def named(row: int, listed: str, detail: str) -> Contradiction:
@@ -75,24 +81,33 @@ def map_from_log(devices: list[BeamReports], cells: Cells, source: str, arfcn: i
     azimuth_deg = audit.azimuth_deg
     for row in heard:
         if row in audit.misplaced_m:
-            contradictions.append(named(row, "position", f"its beams fit a place about {audit.misplaced_m[row]:.0f} m away"))
+            contradictions.append(
+                named(row, "position", f"its beams fit a place about {audit.misplaced_m[row]:.0f} m away")
+            )
             azimuth_deg[row] = np.nan
         elif abs(wrap_deg(azimuth_deg[row] - cells.azimuth_deg[row])) > NAMED_AZIMUTH_ERROR_DEG:
             detail = f"listed as {cells.azimuth_deg[row]:.0f}°, and its beams fit {azimuth_deg[row]:.0f}°"
             contradictions.append(named(row, "azimuth", detail))
     sightings = sightings[~np.isnan(azimuth_deg[sightings.cell])]
     if not len(sightings.cell):
-        raise InputError(f"{source}: the reports contradict every cell's position; check the sheet and the log's positions")
+        raise InputError(
+            f"{source}: the reports contradict every cell's position; check the sheet and the log's positions"
+        )
+    lead_s = _lead_s(sightings, azimuth_deg)
+    sightings = sightings.later(lead_s)
     widest_deg = np.percentile(np.abs(wrap_deg(sightings.bearing_deg - azimuth_deg[sightings.cell])), 98)
     bandwidth_deg, edges_m = _choose_detail(sightings, azimuth_deg)
+    routes, route_width_m = learn_routes(devices)
     beam_map = BeamMap(
         _tables(_ring_counts(sightings, azimuth_deg, edges_m), bandwidth_deg).astype(np.float32),
         sector_deg=max(sector_deg, float(widest_deg)),
         source=f"{len(sightings.cell):,} reports of {len(heard)} cells in {source}",
+        lead_s=lead_s,
         arfcn=arfcn,
         ring_edges_m=edges_m,
         panels=np.stack([cells.pci[heard], cells.lat[heard], cells.lon[heard], azimuth_deg[heard]], axis=-1),
-        routes=learn_routes(devices),
+        routes=routes,
+        route_width_m=route_width_m,
     )
     return Calibration(beam_map, contradictions, +skipped)
 
@@ -128,6 +143,17 @@ def _has_pci_per_panel(cells: Cells, heard: np.ndarray) -> bool:
     return bool(np.mean(shared) > 0.5)
 
 
+def _lead_s(sightings: Sightings, azimuth_deg: Floats) -> float:
+    """The delay of the positions behind the beams at which the beams are sharpest. It shows on two-way drives."""
+
+    def sharpness(lead_s: float) -> float:
+        counts = sightings.later(lead_s).counts(azimuth_deg)
+        return float((counts * np.log(smooth_counts(counts, 1.5) + 1e-6)).sum() / counts.sum())
+
+    best_s = float(max(_LEADS_S, key=sharpness))
+    return best_s if sharpness(best_s) - sharpness(0) > _GAIN_FOR_LEAD else 0.0
+
+
 def _ring_counts(sightings: Sightings, azimuth_deg: Floats, edges_m: Floats) -> Floats:
     ring = np.searchsorted(edges_m, sightings.range_m)
     return np.stack([sightings[ring == number].counts(azimuth_deg) for number in range(len(edges_m) + 1)])
@@ -150,6 +176,9 @@ def _choose_detail(sightings: Sightings, azimuth_deg: Floats) -> tuple[float, Fl
         total = np.sum(held_out, axis=0)
         for bandwidth_deg in _BANDWIDTHS_DEG:
             tables = (_tables(np.maximum(total - part, 0), bandwidth_deg) for part in held_out)
-            fit = sum((part * np.log(0.97 * table + 0.03 / SSB_COUNT)).sum() for part, table in zip(held_out, tables, strict=True))
+            fit = sum(
+                (part * np.log(0.97 * table + 0.03 / SSB_COUNT)).sum()
+                for part, table in zip(held_out, tables, strict=True)
+            )
             choices.append((fit / total.sum() - _GAIN_PER_RING * rings, bandwidth_deg, edges_m))
     return max(choices, key=lambda choice: choice[0])[1:]

@@ -45,13 +45,14 @@ class BeamMap:
     sector_deg: float  # a panel is heard this far to either side; 180 for a PCI per gNB
     source: str  # what it was calibrated on, in words
     angle_error_deg: float = 0.0  # how far a panel may point from its azimuth, beyond what the table shows
-    position_error_m: float = 0.0  # error of the calibration's own positions, which no track can beat
+    lead_s: float = 0.0  # a report shows where the logger's GNSS puts the device this much later
     arfcn: int = NO_ARFCN  # a carrier in the map's band; NO_ARFCN stands for mmWave
     ring_edges_m: Floats = field(default_factory=lambda: np.empty(0))
     # [cell, (pci, lat, lon, azimuth_deg)]: measured azimuths; NaN marks a cell that is not where it is listed
     panels: Floats = field(default_factory=lambda: np.empty((0, 4)))
     # [point, (lat, lon, heading_deg)]: where devices travelled
     routes: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    route_width_m: float = 3.0  # how far one journey along a route strays from another
 
     def __post_init__(self) -> None:
         rings = len(self.ring_edges_m) + 1
@@ -61,8 +62,13 @@ class BeamMap:
             raise InputError("the beam table does not hold probabilities")
         if self.panels.shape[1:] != (4,) or self.routes.shape[1:] != (3,) or not np.isfinite(self.routes).all():
             raise InputError("the measured panels or routes are damaged")
-        if not (0 < self.sector_deg <= 180 and 0 <= self.angle_error_deg <= 90 and 0 <= self.position_error_m < 1e3):
-            raise InputError("the sector's width or the stated errors are out of range")
+        if not (
+            0 < self.sector_deg <= 180
+            and 0 <= self.angle_error_deg <= 90
+            and 0 < self.route_width_m <= 10
+            and abs(self.lead_s) <= 10
+        ):
+            raise InputError("a width, error or time in it is out of range")
 
     @cached_property
     def seen(self) -> NDArray[np.bool_]:
@@ -97,7 +103,7 @@ class BeamMap:
             raise InputError(f"{path}: not a whole beam map ({fault}); make one with cellfix calibrate") from None
 
 
-def blur_angles(table: NDArray[np.floating], sigma_deg: float, axis: int = -2) -> Floats:
+def blur_angles(table: NDArray[np.floating | np.bool_], sigma_deg: float, axis: int = -2) -> Floats:
     """Smooth a table over ANGLES_DEG with a Gaussian that wraps around the circle."""
     kernel = np.exp(-0.5 * (np.fft.ifftshift(ANGLES_DEG) / max(sigma_deg, 1e-3)) ** 2)
     spectrum = np.fft.rfft(np.moveaxis(table, axis, -1).astype(float)) * np.fft.rfft(kernel / kernel.sum())

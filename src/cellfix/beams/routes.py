@@ -1,21 +1,38 @@
 """Where devices travelled, and which way, as points about a metre apart."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from cellfix.beams.reports import BeamReports
-from cellfix.site.frame import Floats, bearing_and_distance, wrap_deg
+from cellfix.site.frame import Floats, LocalFrame, bearing_and_distance, wrap_deg
 
 _LONGEST_STEP_S = 3.0
 _LONGEST_STEP_M = 80.0
 _HEADING_OVER_M = 3
 _DEGREES_PER_M = 9e-6
+_WIDTH_M = (1.5, 5.0)
+_FOLDS = 8
 
 
-def learn_routes(devices: list[BeamReports]) -> Floats:
-    """[point, (lat, lon, heading_deg)], with no times and in no order of travel."""
-    points = np.concatenate([np.empty((0, 3)), *(run for reports in devices for run in _runs(reports))])
+def learn_routes(devices: list[BeamReports]) -> tuple[Floats, float]:
+    """[point, (lat, lon, heading_deg)], with no times and in no order of travel; and the routes' width."""
+    runs = [np.empty((0, 3)), *(run for reports in devices for run in _runs(reports))]
+    points = np.concatenate(runs)
     keys = np.rint(points / [_DEGREES_PER_M, _DEGREES_PER_M, 30])
-    return points[np.unique(keys, axis=0, return_index=True)[1]]
+    run = np.repeat(np.arange(len(runs)), [len(each) for each in runs])
+    return points[np.unique(keys, axis=0, return_index=True)[1]], _width_m(points, run)
+
+
+def _width_m(points: Floats, run: np.ndarray) -> float:
+    """From how near each run comes to the others that go the same way."""
+    if not len(points):
+        return _WIDTH_M[1]
+    heading = np.radians(points[:, 2])
+    place_m = LocalFrame(*points[0, :2]).to_local(points[:, 0], points[:, 1])
+    spots = np.stack([*place_m, 5 * np.sin(heading), 5 * np.cos(heading)], axis=-1)
+    held_out = [run % _FOLDS == fold for fold in range(_FOLDS)]
+    gaps_m = np.concatenate([KDTree(spots[~rows]).query(spots[rows])[0] for rows in held_out])
+    return float(np.clip(1.5 * np.median(gaps_m), *_WIDTH_M))
 
 
 def _runs(reports: BeamReports) -> list[Floats]:
@@ -34,5 +51,7 @@ def _runs(reports: BeamReports) -> list[Floats]:
             )
             heading_deg, progress_m = bearing_and_distance(behind[0], behind[1], ahead[0], ahead[1])
             # A parked receiver wanders without getting anywhere.
-            runs.append(np.stack([here[0], wrap_deg(here[1]), heading_deg % 360], axis=-1)[progress_m > 0.9 * _HEADING_OVER_M])
+            runs.append(
+                np.stack([here[0], wrap_deg(here[1]), heading_deg % 360], axis=-1)[progress_m > 0.9 * _HEADING_OVER_M]
+            )
     return runs

@@ -1,7 +1,7 @@
 """Beam reports with known positions, matched to their cells."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +25,19 @@ class Sightings:
     ssb: NDArray[np.int32]
     east_m: Floats  # from the cell
     north_m: Floats
+    east_mps: Floats
+    north_mps: Floats
     weight: Floats  # one in all for each stay in one spot, however long
     stretch: NDArray[np.int64]  # half a minute of one device; cross-validation holds out whole ones
 
     def __getitem__(self, rows: NDArray) -> "Sightings":
         return Sightings(*(getattr(self, entry.name)[rows] for entry in fields(self)))
+
+    def later(self, lead_s: float) -> "Sightings":
+        """The same reports, placed where the device was this much later."""
+        return replace(
+            self, east_m=self.east_m + lead_s * self.east_mps, north_m=self.north_m + lead_s * self.north_mps
+        )
 
     @property
     def range_m(self) -> Floats:
@@ -53,7 +61,9 @@ def smooth_counts(counts: Floats, bandwidth_deg: float) -> Floats:
     return table / np.maximum(table.sum(1, keepdims=True), 1e-300)
 
 
-def match_cells(devices: list[BeamReports], cells: Cells, allowed: NDArray[np.bool_], skipped: Counter[str]) -> Sightings:
+def match_cells(
+    devices: list[BeamReports], cells: Cells, allowed: NDArray[np.bool_], skipped: Counter[str]
+) -> Sightings:
     """Give each report to the nearest allowed cell with its PCI and carrier."""
     time_s, pci, ssb, arfcn, lat, lon = (
         np.concatenate([getattr(reports, entry.name) for reports in devices]) for entry in fields(BeamReports)
@@ -66,7 +76,11 @@ def match_cells(devices: list[BeamReports], cells: Cells, allowed: NDArray[np.bo
         for row in candidates[allowed[candidates]]:
             bearing, distance = bearing_and_distance(cells.lat[row], cells.lon[row], lat[rows], lon[rows])
             nearer = distance < range_m[rows]
-            cell[rows[nearer]], bearing_deg[rows[nearer]], range_m[rows[nearer]] = row, bearing[nearer], distance[nearer]
+            cell[rows[nearer]], bearing_deg[rows[nearer]], range_m[rows[nearer]] = (
+                row,
+                bearing[nearer],
+                distance[nearer],
+            )
     skipped["PCI, or its ARFCN, not in the cell sheet"] += int((cell < 0).sum())
     skipped[f"report within {NEAREST_M:g} m of its cell"] += int((range_m < NEAREST_M).sum())
     kept = (cell >= 0) & (range_m >= NEAREST_M)
@@ -74,7 +88,23 @@ def match_cells(devices: list[BeamReports], cells: Cells, allowed: NDArray[np.bo
     east_m, north_m = range_m * np.sin(bearing), range_m * np.cos(bearing)
     stay = _group(device, cell, east_m // _SPOT_M, north_m // _SPOT_M)
     stretch = _group(device, time_s[kept] // _STRETCH_S)
-    return Sightings(cell, ssb[kept], east_m, north_m, 1 / np.bincount(stay)[stay], stretch)
+    velocity_mps = np.concatenate([_velocity_mps(reports) for reports in devices], axis=1)[:, kept]
+    return Sightings(
+        cell, ssb[kept], east_m, north_m, velocity_mps[0], velocity_mps[1], 1 / np.bincount(stay)[stay], stretch
+    )
+
+
+def _velocity_mps(reports: BeamReports) -> Floats:
+    """[(east, north), report], over the two seconds around each."""
+    before, after = (
+        np.searchsorted(reports.time_s, reports.time_s - 1),
+        np.searchsorted(reports.time_s, reports.time_s + 1, "right") - 1,
+    )
+    bearing_deg, moved_m = bearing_and_distance(
+        reports.lat[before], reports.lon[before], reports.lat[after], reports.lon[after]
+    )
+    speed_mps = moved_m / np.maximum(reports.time_s[after] - reports.time_s[before], 0.1)
+    return speed_mps * np.array([np.sin(np.radians(bearing_deg)), np.cos(np.radians(bearing_deg))])
 
 
 def _group(*keys: NDArray) -> NDArray[np.int64]:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cellfix.cli import beams, csi, logs, results, tracks
+from cellfix.cli import beams, csi, logs, results, simulation, tracks
 from cellfix.errors import CellfixError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(simulation.app)
 app.add_typer(beams.app)
 app.add_typer(logs.app)
 app.add_typer(tracks.app)

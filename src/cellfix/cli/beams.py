@@ -18,7 +18,9 @@ def calibrate(
     surveys: Annotated[list[Path], typer.Argument(metavar="SURVEY...", help="Angle surveys, or logs with positions.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MAP")],
     cells: Annotated[Path | None, typer.Option(help="The cell sheet, which logs need.")] = None,
-    arfcn: Annotated[int | None, typer.Option(min=0, help="A carrier of the map's band. Default: the log's, or any mmWave.")] = None,
+    arfcn: Annotated[
+        int | None, typer.Option(min=0, help="A carrier of the map's band. Default: the log's, or any mmWave.")
+    ] = None,
     routes: Annotated[bool, typer.Option(help="Keep in the map where the log's devices travelled.")] = True,
     zone: shared.Zone = None,
     time_offset: shared.TimeOffset = 0.0,
@@ -32,7 +34,9 @@ def calibrate(
 
     check_output(output, *surveys, cells)
     options = shared.read_options(zone, time_offset, columns, own_positions, date_order)
-    result = workflow.calibrate(surveys, cells, arfcn=NO_ARFCN if arfcn is None else arfcn, routes=routes, options=options)
+    result = workflow.calibrate(
+        surveys, cells, arfcn=NO_ARFCN if arfcn is None else arfcn, routes=routes, options=options
+    )
     beam_map = result.beam_map
     beam_map.save(output)
     print(f"{output}: {beam_map.seen.sum()} beams within ±{beam_map.sector_deg:.0f}°, from {beam_map.source}")
@@ -41,14 +45,18 @@ def calibrate(
     if len(beam_map.routes):
         print(f"The map holds {len(beam_map.routes):,} points of the routes travelled; --no-routes leaves them out.")
     for cell in result.contradictions:
-        print(f"PCI {cell.pci}{f' at {cell.site}' * bool(cell.site)} contradicts its listed {cell.listed}: {cell.detail}")
+        print(
+            f"PCI {cell.pci}{f' at {cell.site}' * bool(cell.site)} contradicts its listed {cell.listed}: {cell.detail}"
+        )
     print_skipped(result.skipped)
 
 
 @app.command()
 def compare(
     surveys: Annotated[list[Path], typer.Argument(metavar="SURVEY...", help="Angle surveys.")],
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="PICTURE", help="Plot to PNG, SVG or PDF.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="PICTURE", help="Plot to PNG, SVG or PDF.")
+    ] = None,
     as_json: shared.AsJson = False,
     columns: shared.Columns = None,
 ) -> None:
@@ -65,7 +73,11 @@ def compare(
         save_figure(comparison_figure(result), output)
     if as_json:
         arrays = {name: getattr(result, name) for name in ("angles_deg", "divergence", "shares")}
-        print(json.dumps({"names": result.names} | {name: np.ma.masked_invalid(array).tolist() for name, array in arrays.items()}))
+        print(
+            json.dumps(
+                {"names": result.names} | {name: np.ma.masked_invalid(array).tolist() for name, array in arrays.items()}
+            )
+        )
         return
     width = max(6, *map(len, result.names))
     print("Jensen-Shannon divergence (base 2, mean over angles)")

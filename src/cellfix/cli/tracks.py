@@ -1,5 +1,6 @@
 """track and live."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,6 +9,7 @@ import typer
 
 from cellfix.cli import options as shared
 from cellfix.cli.console import print_skipped, progress_bar
+from cellfix.errors import InputError
 from cellfix.storage import check_output
 
 app = typer.Typer()
@@ -18,7 +20,9 @@ CellsOption = Annotated[Path | None, typer.Option("--cells", help="The cell shee
 MapOption = Annotated[Path | None, typer.Option("--beam-map", help="From calibrate; for cells that name no map.")]
 BuildingsOption = Annotated[Path | None, typer.Option("--buildings", help="Footprints as GeoJSON.")]
 MotionOption = Annotated[Literal["walk", "drive"], typer.Option("--motion", help="How the devices move.")]
-MethodOption = Annotated[Literal["default", "mm-noloc"], typer.Option("--method", help="mm-noloc is the paper's Algorithm 1.")]
+MethodOption = Annotated[
+    Literal["default", "mm-noloc"], typer.Option("--method", help="mm-noloc is the paper's Algorithm 1.")
+]
 SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 
 
@@ -64,10 +68,53 @@ def track(
         )
     write_track(result, output)
     table = result.table
-    shares = ", ".join(f"{share:.0%} {status}" for status, share in table["status"].value_counts(sort=True, normalize=True).rows())
+    shares = ", ".join(
+        f"{share:.0%} {status}" for status, share in table["status"].value_counts(sort=True, normalize=True).rows()
+    )
     print(f"{output}: {len(table):,} rows of {table['device'].n_unique():,} device(s); {shares}")
     print_skipped(result.skipped)
     for cause in result.failed.values():
         print(f"not tracked: {cause}", file=sys.stderr)
     if result.failed:
         raise typer.Exit(PARTLY_DONE)
+
+
+@app.command()
+def live(
+    cells: CellsOption = None,
+    beam_map: MapOption = None,
+    buildings: BuildingsOption = None,
+    motion: MotionOption = "walk",
+    method: MethodOption = "default",
+    seed: SeedOption = 0,
+    output_format: Annotated[Literal["jsonl", "nmea"], typer.Option("--format", help="What to write.")] = "jsonl",
+    device: Annotated[str | None, typer.Option(help="Track this device alone.")] = None,
+    idle: Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Forget a device silent for this long.")] = 600,
+    zone: shared.Zone = None,
+    time_offset: shared.TimeOffset = 0.0,
+    columns: shared.Columns = None,
+    own_positions: shared.OwnPositions = False,
+    date_order: shared.DateOrder = None,
+) -> None:
+    """Track CSV, JSON Lines or SCAT text from standard input, as it arrives."""
+    from cellfix.formats.stream_in import StreamReader
+    from cellfix.formats.stream_out import NmeaWriter, json_line
+    from cellfix.tracking.tracker import Tracker
+    from cellfix.workflows.inputs import load_site
+    from cellfix.workflows.live import follow
+
+    reader = StreamReader(shared.read_options(zone, time_offset, columns, own_positions, date_order))
+    blank = Tracker(*load_site(cells, beam_map, buildings, reader.options), motion=motion, method=method, seed=seed)
+    to_text = NmeaWriter(device, reader.dropped) if output_format == "nmea" else json_line
+    written = 0
+    try:
+        with open(sys.stdin.fileno(), encoding="utf-8", errors="replace", closefd=False) as lines:
+            wanted = (pair for pair in reader.read(lines) if device in (None, pair[0]))
+            for name, fix in follow(wanted, blank, reader.dropped, idle):
+                written += os.write(sys.stdout.fileno(), to_text(name, fix).encode())
+    except (KeyboardInterrupt, BrokenPipeError):
+        return
+    finally:
+        print_skipped(+reader.dropped)
+    if not written:
+        raise InputError("the input ended without giving one position")

@@ -23,6 +23,7 @@ from cellfix.site.frame import Floats
 
 _CHECKS, _CHECK_SAMPLES = 7, 1000  # the paper tests on 1,000 positions every 20 of its 140 epochs
 _CHECKPOINT_EVERY_S = 30.0
+_SUSPENDED_S = 2.0
 _WARM_UP, _COOL_DOWN = 0.02, 0.7  # shares of the budget
 _ORDER, _BATCH, _VALIDATION = range(3)  # independent random streams
 
@@ -133,6 +134,9 @@ class _Run:
             self._step(*self._batch(order[first : first + size], _BATCH, seen), learning_rate_share(done))
             seen += size
             spent = {"wall_s": time.monotonic() - began_s, "cpu_s": time.process_time() - began_cpu_s}
+            idle_s = (spent["wall_s"] - self.standing.wall_s) - (spent["cpu_s"] - self.standing.cpu_s)
+            if idle_s > _SUSPENDED_S:  # Ctrl-Z or a sleeping laptop must not use up the budget
+                began_s, spent["wall_s"] = began_s + idle_s, spent["wall_s"] - idle_s
             done = max(seen / budget_samples, spent["wall_s"] / budget_s)
             if checked := done >= min(1, (len(history) + 1) / _CHECKS):
                 history += (self._check(seen, spent),)

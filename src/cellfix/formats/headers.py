@@ -44,6 +44,7 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "beam_map": (),
     "angle_deg": ("angle",),
     "weight": (),
+    "route": (),
     "x_m": ("x",),
     "y_m": ("y",),
     "z_m": ("z",),

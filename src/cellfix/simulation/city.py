@@ -19,15 +19,15 @@ class CitySettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    blocks: int = Field(6, ge=2, le=17, description="blocks along each side")
-    spacing_m: float = Field(100, ge=20, le=2000, description="mean distance between corners")
-    street_width_m: float = Field(18, ge=8, le=60)
-    skew_deg: float = Field(0, ge=-45, le=45, description="how far the streets are from square")
-    gnb_share: float = Field(0.85, gt=0, le=1, description="share of corners with a gNB")
+    blocks: int = Field(default=6, ge=2, le=17, description="blocks along each side")
+    spacing_m: float = Field(default=100, ge=20, le=2000, description="mean distance between corners")
+    street_width_m: float = Field(default=18, ge=8, le=60)
+    skew_deg: float = Field(default=0, ge=-45, le=45, description="how far the streets are from square")
+    gnb_share: float = Field(default=0.85, gt=0, le=1, description="share of corners with a gNB")
     buildings: bool = True
-    azimuth_error_deg: float = Field(0, ge=0, le=90, description="spread of the listed azimuths' error")
-    lat: float = Field(48.85, ge=-85, le=85)
-    lon: float = Field(2.35, ge=-180, le=180)
+    azimuth_error_deg: float = Field(default=0, ge=0, le=90, description="spread of the listed azimuths' error")
+    lat: float = Field(default=48.85, ge=-85, le=85)
+    lon: float = Field(default=2.35, ge=-180, le=180)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,12 +20,12 @@ class RadioSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    range_m: float = Field(120, gt=0, le=2000)
-    range_spread: float = Field(0, ge=0, le=1, description="relative change of range with shadowing")
-    blockage: float = Field(0, ge=0, lt=1, description="share of the time that a link is blocked")
-    persistence_m: float = Field(0, ge=0, le=1000, description="mean distance over which a beam sticks")
-    wild_share: float = Field(0, ge=0, le=1, description="share of reports with a random beam")
-    reflected_share: float = Field(0, ge=0, lt=1, description="share of hidden places that hear the gNB anyway")
+    range_m: float = Field(default=120, gt=0, le=2000)
+    range_spread: float = Field(default=0, ge=0, le=1, description="relative change of range with shadowing")
+    blockage: float = Field(default=0, ge=0, lt=1, description="share of the time that a link is blocked")
+    persistence_m: float = Field(default=0, ge=0, le=1000, description="mean distance over which a beam sticks")
+    wild_share: float = Field(default=0, ge=0, le=1, description="share of reports with a random beam")
+    reflected_share: float = Field(default=0, ge=0, lt=1, description="share of hidden places that hear the gNB anyway")
     serving_only: bool = False
 
 

@@ -25,9 +25,9 @@ class GnssSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    accuracy_m: float = Field(5, gt=0, le=1000, description="68% radius")
-    drift_share: float = Field(0.8, ge=0, le=1, description="share of the variance that drifts over about 30 s")
-    outlier_share: float = Field(0, ge=0, le=1, description="share of fixes that are 50 to 200 m off")
+    accuracy_m: float = Field(default=5, gt=0, le=1000, description="68% radius")
+    drift_share: float = Field(default=0.8, ge=0, le=1, description="share of the variance that drifts over about 30 s")
+    outlier_share: float = Field(default=0, ge=0, le=1, description="share of fixes that are 50 to 200 m off")
 
 
 @dataclass(frozen=True, eq=False)

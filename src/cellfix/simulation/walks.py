@@ -20,13 +20,13 @@ class WalkSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     shape: Literal["straight", "u-turn", "turns"] = "turns"
-    duration_s: float = Field(300, ge=5, le=200_000, description="mean duration")
-    duration_spread: float = Field(0.6, ge=0, lt=1, description="durations are within this share of the mean")
-    pace_mps: float = Field(1.35, gt=0, le=40, description="mean pace; each walker's is within 20% of it")
-    pace_wobble: float = Field(0.06, ge=0, le=0.3, description="relative change of pace within a walk")
-    sway_m: float = Field(0.2, ge=0, le=1, description="slow sideways drift")
-    stops_per_minute: float = Field(0, ge=0, le=10)
-    rate_hz: float = Field(5, ge=0.05, le=100, description="reports per second")
+    duration_s: float = Field(default=300, ge=5, le=200_000, description="mean duration")
+    duration_spread: float = Field(default=0.6, ge=0, lt=1, description="durations are within this share of the mean")
+    pace_mps: float = Field(default=1.35, gt=0, le=40, description="mean pace; each walker's is within 20% of it")
+    pace_wobble: float = Field(default=0.06, ge=0, le=0.3, description="relative change of pace within a walk")
+    sway_m: float = Field(default=0.2, ge=0, le=1, description="slow sideways drift")
+    stops_per_minute: float = Field(default=0, ge=0, le=10)
+    rate_hz: float = Field(default=5, ge=0.05, le=100, description="reports per second")
 
 
 def slow_noise(time_s: Floats, correlation_s: float, random: np.random.Generator) -> Floats:

@@ -1,5 +1,6 @@
 """Metres east and north of an origin, valid anywhere on the WGS84 ellipsoid."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,6 +48,13 @@ class LocalFrame:
         """Latitude and longitude in degrees."""
         east, north = np.asarray(east_m, float), np.asarray(north_m, float)
         lon, lat, _ = _geodesic("fwd", self.lon, self.lat, np.degrees(np.arctan2(east, north)), np.hypot(east, north))
+        return lat, lon
+
+    def place(self, east_m: float, north_m: float) -> tuple[float, float]:
+        """`to_geodetic` for one point, without the cost of arrays."""
+        lon, lat, _ = _WGS84.fwd(
+            self.lon, self.lat, math.degrees(math.atan2(east_m, north_m)), math.hypot(east_m, north_m)
+        )
         return lat, lon
 
     def north_deg(self, lat: ArrayLike, lon: ArrayLike) -> Floats:

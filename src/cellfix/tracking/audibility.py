@@ -50,7 +50,7 @@ class Audibility:
         self.in_sight: Floats = _CURVES @ (posterior / posterior.sum())
         leak = min(max(self.heard_hidden / self.expected_hidden, LEAK_FLOOR), 1)
         self.chance = np.concatenate([self.in_sight, _HEARD_FAR_AWAY + leak * (self.in_sight - _HEARD_FAR_AWAY)])
-        self.reach_m = float(RANGES_M[max(np.count_nonzero(self.in_sight > 0.03) - 1, 0)])
+        self.reach_m = float(RANGES_M[max(int((self.in_sight > 0.03).sum()) - 1, 0)])
         self._unapplied = 0.0
 
     def weigh(self, cloud: Cloud, site: Site, heard: bool, power: float) -> tuple[float, float]:
@@ -59,7 +59,9 @@ class Audibility:
         Returns how likely the cloud found it to be heard, and the share of the cloud in its sight.
         """
         place = (site.east_m, site.north_m)
-        return _weigh(cloud.state, cloud.log_weight, cloud.weight, cloud.index, place, site.sight_m, self.chance, heard, power)
+        return _weigh(
+            cloud.state, cloud.log_weight, cloud.weight, cloud.index, place, site.sight_m, self.chance, heard, power
+        )
 
     def learn(self, range_m: float, in_sight: float, heard: bool, power: float) -> None:
         """Count one observation, made from a place with this chance of being in the site's sight."""
@@ -85,12 +87,12 @@ def _weigh(
     chance: Column,
     heard: bool,
     power: float,
-) -> tuple[float, float]:
+) -> tuple[f32, f32]:
     east, north, x, y = state[EAST], state[NORTH], f32(place[0]), f32(place[1])
     for i in range(len(log_weight)):
         dx, dy = east[i] - x, north[i] - y
-        angle = min(np.int32((bearing_turns(dx, dy) + f32(0.5)) * f32(SIGHT_ANGLES) + f32(0.5)), SIGHT_ANGLES - 1)
-        ring = min(np.int32(np.sqrt(np.sqrt(dx * dx + dy * dy)) * f32(_BINS_PER_ROOT_M)), RANGE_BINS - 1)
+        angle = np.int32(min((bearing_turns(dx, dy) + f32(0.5)) * f32(SIGHT_ANGLES) + f32(0.5), f32(SIGHT_ANGLES - 1)))
+        ring = np.int32(min(np.sqrt(np.sqrt(dx * dx + dy * dy)) * f32(_BINS_PER_ROOT_M), f32(RANGE_BINS - 1)))
         index[i] = angle * RANGE_BINS + ring
     last_seen = np.empty(SIGHT_ANGLES, np.uint32)
     for angle in range(SIGHT_ANGLES):

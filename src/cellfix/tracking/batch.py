@@ -118,7 +118,9 @@ def _in_time_order(reports: BeamReports | None, fixes: Sequence[Fixes]) -> Itera
     return heapq.merge(*streams, key=lambda measurement: measurement.time_s)
 
 
-def _run(tracker: Filter, measurements: Iterable[Measurement], times_s: Floats) -> Iterator[tuple[Estimate, list[Measurement]]]:
+def _run(
+    tracker: Filter, measurements: Iterable[Measurement], times_s: Floats
+) -> Iterator[tuple[Estimate, list[Measurement]]]:
     """The estimate at each time from the first position on, with the measurements of that time."""
     groups = groupby(measurements, key=lambda measurement: measurement.time_s)
     next_s, group = next(groups)
@@ -153,4 +155,6 @@ def _smoothed(
                 return
             yield from block[:_BLOCK_KNOTS]
             knots = knots[_BLOCK_KNOTS:]
-            measurements = [measurement for measurement in measurements if measurement.time_s > knots[0].estimate.time_s]
+            measurements = [
+                measurement for measurement in measurements if measurement.time_s > knots[0].estimate.time_s
+            ]

@@ -16,10 +16,10 @@ from cellfix.tracking.settings import Settings
 from cellfix.tracking.vector_math import Column, kernel
 from cellfix.tracking.world import World
 
-INDOOR_PENALTY_PER_S = 3.0
+INDOOR_PENALTY_PER_S = 6.0
 FROZEN_SHARE = 0.75
-ROUTE_MEMORY_M = 40.0
-WIDE_WANDER = 0.01
+ROUTE_MEMORY = 8.0  # in route widths
+WIDE_WANDER = 0.008
 
 
 class Belief:
@@ -58,13 +58,24 @@ class Belief:
         cloud, motion, plain = self.cloud, self.settings.motion, self.settings.as_published
         self.prior = last
         if math.hypot(last.east_m, last.north_m) > MOVES_AFTER_M:
-            self.move_frame(LocalFrame(*map(float, self.around.frame.to_geodetic(last.east_m, last.north_m))))
+            self.move_frame(LocalFrame(*self.around.frame.place(last.east_m, last.north_m)))
         if cloud.normalise() < self.settings.resample_below:
             cloud.resample(self._keys.random(), KINEMATIC_ROWS if plain else None)
         ground = self.around.ground
         if not plain:
             rates = event_rates(motion, quiet_s, len(ground.depth_m) > 0, len(ground.direction) > 0)
-            manoeuvre(cloud.state, step_s, rates, motion.pace_mps, motion.pace_spread, FROZEN_SHARE, ground.depth_m, ground.direction, self.key())
+            manoeuvre(
+                cloud.state,
+                step_s,
+                rates,
+                motion.pace_mps,
+                motion.pace_spread,
+                motion.noise_spread,
+                FROZEN_SHARE,
+                ground.depth_m,
+                ground.direction,
+                self.key(),
+            )
         # A wide cloud has few particles in each place, so their copies must part sooner.
         wander_m = motion.wander_m if plain else max(motion.wander_m, WIDE_WANDER * min(last.radius95_m, 100))
         coast(cloud.state, step_s, motion.along_mps, motion.across_mps, wander_m, self.key())
@@ -90,7 +101,7 @@ class Belief:
         if len(ground.depth_m):
             weigh_buildings(cloud.state, cloud.log_weight, cloud.index, ground.depth_m, INDOOR_PENALTY_PER_S * step_s)
         if len(ground.route):
-            kept = math.exp(-travelled_m / ROUTE_MEMORY_M)
+            kept = math.exp(-travelled_m / (ROUTE_MEMORY * self.around.world.route_width_m))
             weigh_routes(cloud.state, cloud.log_weight, cloud.index, ground.route, kept, self.time_sign)
 
 

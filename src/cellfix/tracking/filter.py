@@ -8,7 +8,8 @@ import numpy as np
 
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.tracking import seeding
-from cellfix.tracking.beam_update import beam_tables, weigh_beam
+from cellfix.tracking.beam_tables import beam_tables
+from cellfix.tracking.beam_update import weigh_beam
 from cellfix.tracking.belief import Belief
 from cellfix.tracking.first_place import PlaceFinder
 from cellfix.tracking.fix_update import FixSource
@@ -24,7 +25,6 @@ COASTS_AFTER_S = 3.0
 GIVES_UP_AFTER_S = 120.0
 LOST_RADIUS_M = 60.0
 FARTHEST_CELL_M = 1000.0
-RADIUS_SCALE = 1.1
 DOUBT_TO_WARN = 5.0
 DOUBT_TO_SEARCH = 9.0
 _SEARCH_SPREAD_M = 20.0
@@ -85,7 +85,7 @@ class Filter:
         cloud, ahead_s, silent_s = self._summarise(), time_s - self.time_s, time_s - self._used_s
         radius_m = cloud.radius95_m
         if not self.settings.as_published:
-            radius_m = math.hypot(RADIUS_SCALE * radius_m, 2.45 * self.world.position_error_m)
+            radius_m *= self.hearing.persistence.radius_scale if self.beams_used else 1
         if silent_s > GIVES_UP_AFTER_S:
             radius_m, ahead_s = radius_m + ahead_s * self.settings.motion.top_speed_mps, 0
         if self._doubt > DOUBT_TO_WARN:
@@ -136,7 +136,9 @@ class Filter:
         """Keep some of the cloud in case the alarm is false, spread some, and put the rest where it is suggested."""
         count = suggested_m.shape[1]
         spread = belief.random.choice(belief.cloud.count, (belief.cloud.count - count) // 2)
-        nearby_m = belief.cloud.state[[EAST, NORTH]][:, spread] + belief.random.normal(0, _SEARCH_SPREAD_M, (2, len(spread)))
+        nearby_m = belief.cloud.state[[EAST, NORTH]][:, spread] + belief.random.normal(
+            0, _SEARCH_SPREAD_M, (2, len(spread))
+        )
         belief.scatter(np.concatenate([suggested_m, nearby_m], axis=1))
         self._doubt = self._doubted_m = 0.0
         self.hearing.persistence.links.clear()
@@ -157,15 +159,19 @@ class Filter:
             return reason
         range_m = panel.distance_m(belief.prior.east_m, belief.prior.north_m)
         if range_m > FARTHEST_CELL_M + belief.prior.radius95_m or silent_s > GIVES_UP_AFTER_S:
-            return self._start_from_beam(beam, range_m) if silent_s > COASTS_AFTER_S else "cell too far away to be heard"
-        if self.hearing.persistence.repeats(panel.row, beam.ssb, beam.time_s, self.settings.motion.step_s - _CLOCK_TOLERANCE_S):
+            return (
+                self._start_from_beam(beam, range_m) if silent_s > COASTS_AFTER_S else "cell too far away to be heard"
+            )
+        if self.hearing.persistence.repeats(
+            panel.row, beam.ssb, beam.time_s, self.settings.motion.step_s - _CLOCK_TOLERANCE_S
+        ):
             return ""
         around = belief.around
         self._step_to(beam.time_s)
         if belief.around is not around:
             panel = belief.around.panels([panel.row])[0]
         if self.settings.as_published:
-            weigh_beam(belief.cloud, panel, beam_tables(panel.beam_map, True), beam.ssb, 1.0, 1.0, 1.0)
+            weigh_beam(belief, panel, beam_tables(panel.beam_map, True), beam.ssb, 1.0, 1.0, 1.0)
             return ""
 
         reach_m = self.hearing.audibility.reach_m
@@ -177,7 +183,10 @@ class Filter:
             if range_m > 2 * MOVES_AFTER_M:
                 belief.move_frame(self._frame_at(panel.row))
                 panel = belief.around.panels([panel.row])[0]
-            self._search(belief, self._along_beam(belief, panel, beam.ssb, int(belief.cloud.count * (0.8 if beyond > 0 else 0.3))))
+            self._search(
+                belief,
+                self._along_beam(belief, panel, beam.ssb, int(belief.cloud.count * (0.8 if beyond > 0 else 0.3))),
+            )
         return ""
 
     def _frame_at(self, row: int) -> LocalFrame:
@@ -210,6 +219,7 @@ class Filter:
         covariance_m2, belief = np.asarray(stated, float), self.belief
         if belief is None or fix.time_s - self._used_s > GIVES_UP_AFTER_S:
             self.start_at(fix.time_s, fix.lat, fix.lon, covariance_m2)
+            self._sources[fix.source] = FixSource(time_s=fix.time_s, started_cloud=True)
             return ""
         if self.settings.as_published:
             return "fix after the first, which Algorithm 1 does not use"

@@ -38,7 +38,9 @@ class PlaceFinder:
         assert cells is not None
 
         def distances_m(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            return bearing_and_distance(cells.lat[first, None], cells.lon[first, None], cells.lat[second], cells.lon[second])[1]
+            return bearing_and_distance(
+                cells.lat[first, None], cells.lon[first, None], cells.lat[second], cells.lon[second]
+            )[1]
 
         votes = np.zeros(len(rows), int)
         for other in self._heard_s:

@@ -9,10 +9,11 @@ import numpy as np
 from numpy import float32 as f32
 
 from cellfix.site.frame import Floats
-from cellfix.tracking.particles import EAST, NORTH, Cloud, Summary
+from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Cloud, Summary
 from cellfix.tracking.vector_math import Column, exp, kernel, log, normal_pair
 
 DRIFT_S = 40.0
+_START_MEMORY_S = 2.5
 _OUTLIER_SHARE = 0.05
 _OUTLIER_SPREAD_M = 80.0
 _WIDE_SHARE = 0.05  # of fixes whose error is three times the stated one
@@ -24,8 +25,9 @@ _KERNEL_WIDTH = 0.15  # each particle stands for a Gaussian of this share of the
 class FixSource:
     """One receiver. Its error, in units of the stated one, is white noise plus a drift that each particle estimates."""
 
-    row: int = -1  # of the drift in the cloud's state; it gets one at its second fix
+    row: int = -1  # of the drift in the cloud's state
     time_s: float = -math.inf
+    started_cloud: bool = False
     drift_variance: float = 1.0  # the particles' remaining doubt about the drift, as a share of all of it
     recent: deque[Floats] = field(default_factory=lambda: deque(maxlen=3))
     roughness: deque[float] = field(default_factory=lambda: deque(maxlen=60))
@@ -43,19 +45,33 @@ class FixSource:
         return min(max(typical, _LEAST_WHITE_SHARE), 0.97)
 
     def weigh(
-        self, cloud: Cloud, spread: Summary, time_s: float, place_m: Floats, covariance_m2: Floats, white: float, key: int
+        self,
+        cloud: Cloud,
+        spread: Summary,
+        time_s: float,
+        place_m: Floats,
+        covariance_m2: Floats,
+        white: float,
+        key: int,
     ) -> float:
         """Weigh and nudge the particles. Returns the chance that the fix is sound."""
+        root = np.linalg.cholesky(covariance_m2 + 1e-4 * np.eye(2))
+        whiten = np.linalg.inv(root)
         if self.row < 0:
             self.row = cloud.add_rows(2)
+            if self.started_cloud and time_s - self.time_s < _START_MEMORY_S:
+                # The cloud was drawn around this receiver's last fix, at the origin, so each particle implies a drift.
+                began_m = (
+                    cloud.state[: NORTH + 1]
+                    - (time_s - self.time_s) * cloud.state[MOVING] * cloud.state[EAST_MPS : NORTH_MPS + 1]
+                )
+                cloud.state[self.row :], self.drift_variance = (white - 1) * whiten @ began_m, white
         kept = math.exp(-(time_s - self.time_s) / DRIFT_S)
         self.time_s = time_s
         self.drift_variance = 1 - kept**2 * (1 - self.drift_variance)
         drift = (1 - white) * self.drift_variance
 
         # Whiten by the stated covariance, then turn so that the kernel's covariance is diagonal too.
-        root = np.linalg.cholesky(covariance_m2 + 1e-4 * np.eye(2))
-        whiten = np.linalg.inv(root)
         cloud_m2 = np.array([[spread.east_m2, spread.cross_m2], [spread.cross_m2, spread.north_m2]])
         width, turn = np.linalg.eigh(_KERNEL_WIDTH**2 * whiten @ cloud_m2 @ whiten.T)
         outlier_density = _OUTLIER_SHARE * np.linalg.det(root) / (_OUTLIER_SPREAD_M**2 + 25 * np.linalg.det(root))
@@ -81,7 +97,7 @@ def _weigh(
     geometry: Column,
     scalars: tuple[float, float, float, float],
     key: int,
-) -> float:
+) -> f32:
     """A Kalman update of each particle's position and drift, along the two axes in which they are independent."""
     x, y, width_a, width_b, w00, w01, w10, w11, t00, t01, t10, t11, r00, r01, r10, r11 = geometry.ravel()
     kept, drift, white, outlier = f32(scalars[0]), f32(scalars[1]), f32(scalars[2]), f32(scalars[3])

@@ -20,8 +20,7 @@ ROUTE_HEADINGS = 8
 _WALL_INFLUENCE_M = 20
 _SHORTEST_GUIDING_WALL_M = 4.0
 _OPAQUE_DEPTH_M = 0.8  # footprints and pole positions are not exact enough to block a grazing ray
-_ROUTE_WIDTH_M = 1.5
-_OFF_ROUTE_SHARE = 0.03
+_OFF_ROUTE_SHARE = 0.01
 
 
 class Ground(NamedTuple):
@@ -56,7 +55,7 @@ def _fill_squares(east_m: Column, north_m: Column, index: Indices) -> None:
         index[i] = square(east_m[i], north_m[i])
 
 
-def draw_ground(walls_m: Floats, routes: Floats) -> Ground:
+def draw_ground(walls_m: Floats, routes: Floats, route_width_m: float) -> Ground:
     """Rasters from walls [wall, (east, north) × 2], with the inside on their left, and route points.
 
     Route points are [point, (east, north, heading in radians)].
@@ -69,7 +68,7 @@ def draw_ground(walls_m: Floats, routes: Floats) -> Ground:
         _draw_walls(walls_m, ground.depth_m.reshape(SIDE, SIDE), ground.direction.reshape(SIDE, SIDE))
     if len(routes):
         ground = ground._replace(route=np.zeros(SIDE * SIDE * ROUTE_HEADINGS, np.uint8))
-        _draw_routes(routes, ground.route, ground.direction)
+        _draw_routes(routes, route_width_m, ground.route, ground.direction)
     return ground
 
 
@@ -109,18 +108,18 @@ def _draw_walls(walls_m: Floats, depth_m: Column, direction: Column) -> None:
 
 
 @kernel
-def _draw_routes(routes: Floats, level: np.ndarray, direction: Column) -> None:
-    nearest_m2 = np.full(SIDE * SIDE, (3 * _ROUTE_WIDTH_M) ** 2, f32)
+def _draw_routes(routes: Floats, width_m: float, level: np.ndarray, direction: Column) -> None:
+    nearest_m2 = np.full(SIDE * SIDE, (3 * width_m) ** 2, f32)
     for point in range(len(routes)):
         x, y, heading = routes[point, 0], routes[point, 1], routes[point, 2]
-        for row in _span(y, y, 4 * _ROUTE_WIDTH_M):
-            for column in _span(x, x, 4 * _ROUTE_WIDTH_M):
+        for row in _span(y, y, 4 * width_m):
+            for column in _span(x, x, 4 * width_m):
                 at = row * SIDE + column
                 distance_m2 = (column + 0.5 - HALF_SIDE_M - x) ** 2 + (row + 0.5 - HALF_SIDE_M - y) ** 2
                 if distance_m2 < nearest_m2[at]:
                     nearest_m2[at], direction[at] = distance_m2, heading
-                closeness = np.exp(-0.5 * distance_m2 / _ROUTE_WIDTH_M**2) / _OFF_ROUTE_SHARE
-                with_it, against_it = int(32 * np.log1p(closeness)), int(32 * np.log1p(0.1 * closeness))
+                closeness = np.exp(-0.5 * distance_m2 / width_m**2) / _OFF_ROUTE_SHARE
+                with_it, against_it = int(32 * np.log1p(closeness)), int(32 * np.log1p(0.03 * closeness))
                 for way in range(ROUTE_HEADINGS):
                     turns = (way / ROUTE_HEADINGS - heading / (2 * np.pi) + 0.5) % 1 - 0.5
                     entry = at * ROUTE_HEADINGS + way
@@ -134,7 +133,9 @@ def sight_lines(depth_m: Column, east_m: float, north_m: float, reach_m: Column)
         bearing = 2 * np.pi * (angle / SIGHT_ANGLES - 0.5)
         step_x, step_y, left_own_building = np.sin(bearing), np.cos(bearing), False
         for distance in range(SIDE):
-            opaque = depth_m[square(f32(east_m + distance * step_x), f32(north_m + distance * step_y))] > _OPAQUE_DEPTH_M
+            opaque = (
+                depth_m[square(f32(east_m + distance * step_x), f32(north_m + distance * step_y))] > _OPAQUE_DEPTH_M
+            )
             if opaque and left_own_building:
                 reach_m[angle] = min(reach_m[angle], distance)
                 break

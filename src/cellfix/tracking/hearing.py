@@ -3,14 +3,16 @@
 import math
 from dataclasses import dataclass, field
 
+from cellfix.tracking.adaptation import Adaptation
 from cellfix.tracking.audibility import Audibility
-from cellfix.tracking.beam_update import beam_tables, expected_beam, weigh_beam
+from cellfix.tracking.beam_update import expected_beam, weigh_beam
 from cellfix.tracking.belief import Belief
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.persistence import Persistence
 
-SHADOW_M = 4.0  # whether a site is heard is a fresh observation after about this much travel
-LEARN_M = 8.0
+SILENT_M = 7.0
+SHADOW_M = 5.0  # whether a site is heard is a fresh observation after about this much travel
+LEARN_M = 6.0
 ROLL_CALL_S = 0.55
 _MOST_SILENT_SITES = 10
 _MOST_DOUBT_PER_REPORT = 2.0
@@ -22,21 +24,24 @@ class Hearing:
 
     persistence: Persistence = field(default_factory=Persistence)
     audibility: Audibility = field(default_factory=Audibility)
+    adaptation: Adaptation = field(default_factory=Adaptation)
     heard: set[int] = field(default_factory=set)  # rows of the cell sheet, since the last roll call
     roll_call_s: float = -math.inf
 
     def learned(self) -> "Hearing":
         """A copy with what was learned about the radio, and none of the history."""
-        return Hearing(self.persistence.learned(), self.audibility.learned())
+        return Hearing(self.persistence.learned(), self.audibility.learned(), self.adaptation.learned())
 
     def weigh_report(self, belief: Belief, panel: Panel, ssb: int, time_s: float) -> float:
         """Weigh one beam."""
-        tables, device = beam_tables(panel.beam_map, False), belief.prior
-        powers = self.persistence.powers(panel, ssb, time_s, device)
-        weigh_beam(belief.cloud, panel, tables, ssb, *powers)
+        device = belief.prior
+        powers, link = self.persistence.powers(panel, ssb, time_s, device), self.persistence.links[panel.row]
+        tables = link.tables = link.tables or self.adaptation.tables_for(panel)
+        weigh_beam(belief, panel, tables, ssb, *powers)
         beam_chance, panel_chance = expected_beam(belief.cloud, tables, ssb)
         drawn, frozen_odds = self.persistence.record(panel.row, ssb, time_s, beam_chance, device)
         belief.favour_frozen(frozen_odds)
+        self.adaptation.count(panel, ssb, drawn, device)
         self.heard.add(panel.row)
         surprise = math.log(tables.by_chance[ssb] / (beam_chance * panel_chance))
         return drawn * powers.power * min(surprise, _MOST_DOUBT_PER_REPORT)
@@ -58,10 +63,16 @@ class Hearing:
         ranges_m = [math.hypot(site.east_m - device.east_m, site.north_m - device.north_m) for site in around.sites]
         doubt, silent = 0.0, 0
         for range_m, site in sorted(zip(ranges_m, around.sites, strict=True), key=lambda pair: pair[0]):
-            if site not in heard and (range_m > audibility.reach_m + device.radius95_m or (silent := silent + 1) > _MOST_SILENT_SITES):
+            if site not in heard and (
+                range_m > audibility.reach_m + device.radius95_m or (silent := silent + 1) > _MOST_SILENT_SITES
+            ):
                 continue
-            chance, in_sight = audibility.weigh(belief.cloud, site, site in heard, power)
+            chance, in_sight = audibility.weigh(
+                belief.cloud, site, site in heard, power if site in heard else min(travelled_m / SILENT_M, 1)
+            )
             if site in heard:
                 doubt += power * max(math.log(0.1 / chance), 0)
-            audibility.learn(range_m, in_sight, site in heard, min(travelled_m / LEARN_M, 1) / (1 + (device.radius95_m / 15) ** 2))
+            audibility.learn(
+                range_m, in_sight, site in heard, min(travelled_m / LEARN_M, 1) / (1 + (device.radius95_m / 15) ** 2)
+            )
         return doubt

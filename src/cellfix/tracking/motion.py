@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from cellfix.tracking.ground import NO_DIRECTION, square
-from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS
+from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, UNSTEADY
 from cellfix.tracking.vector_math import Column, bearing_turns, inlined, kernel, log, normal_pair, uniform
 
 
@@ -28,26 +28,31 @@ class Motion(NamedTuple):
     corner_turn_rate: float = 0.0  # tried where there are buildings; only turns into a clear street happen
     veer_rate: float = 0.0
     align_rate: float = 0.0
+    noise_spread: float = 0.0  # of the logarithm of each particle's own scale for the noises
+    slip_rate: float = 0.0  # the logger loses a moment without its clock showing it
+    mood_rate: float = 0.0  # that scale is drawn again
 
 
 WALK = Motion(
     pace_mps=1.3,
     pace_spread=0.3,
     top_speed_mps=3.0,
-    along_mps=0.025,
-    across_mps=0.015,
+    along_mps=0.010,
+    across_mps=0.005,
     wander_m=0.15,
-    stop_rate=1 / 200,
-    resume_rate=1 / 20,
-    pace_change_rate=1 / 150,
-    u_turn_rate=1 / 400,
-    turn_rate=1 / 90,
-    corner_turn_rate=1 / 12,
-    veer_rate=1 / 150,
+    stop_rate=1 / 300,
+    resume_rate=1 / 14,
+    pace_change_rate=1 / 500,
+    u_turn_rate=1 / 700,
+    turn_rate=1 / 120,
+    corner_turn_rate=1 / 40,
+    veer_rate=1 / 300,
     align_rate=1 / 4,
+    noise_spread=0.9,
+    mood_rate=1 / 200,
 )
 DRIVE = Motion(
-    pace_mps=7.0,
+    pace_mps=6.0,
     pace_spread=0.65,
     top_speed_mps=45.0,
     along_mps=1.2,
@@ -57,14 +62,18 @@ DRIVE = Motion(
     stop_rate=1 / 4,
     resume_rate=1 / 10,
     u_turn_rate=1 / 600,
-    turn_rate=1 / 40,
+    turn_rate=1 / 80,
     corner_turn_rate=1 / 2,
-    veer_rate=1 / 15,
+    veer_rate=1 / 25,
     align_rate=1.0,
+    noise_spread=0.5,
+    mood_rate=1 / 10,
+    slip_rate=1 / 8,
 )
 
-_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _ALIGN = range(8)
+_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _ALIGN, _MOOD, _SLIP = range(10)
 _STOPS_BELOW_MPS = 2.5
+_LONGEST_SLIP_S = 2.5
 _CLEAR_STREET_M = 30
 _CROSSING_SHARE = 0.03  # of turns toward a wall, which happen anyway: people cross streets
 _ALIGNS_WITHIN = np.radians(20)
@@ -74,12 +83,12 @@ _ALIGNS_WITHIN = np.radians(20)
 def coast(state: Column, step_s: float, along_mps: float, across_mps: float, wander_m: float, key: int) -> None:
     """Equation 2 of mm-NOLOC: x ← x + (v + Δv/2) Δt and v ← v + Δv, with Gaussian Δv of variance noise² Δt."""
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
-    moving, step, count = state[MOVING], f32(step_s), state.shape[1]
+    moving, unsteady, step, count = state[MOVING], state[UNSTEADY], f32(step_s), state.shape[1]
     along, across = f32(along_mps * np.sqrt(step_s)), f32(across_mps * np.sqrt(step_s))
     for i in range(count):
         forward, sideways = normal_pair(key, 2 * i)
         x_mps, y_mps = east_mps[i] + f32(1e-9), north_mps[i]
-        scale = moving[i] / np.sqrt(x_mps * x_mps + y_mps * y_mps + f32(1e-30))
+        scale = moving[i] * unsteady[i] / np.sqrt(x_mps * x_mps + y_mps * y_mps + f32(1e-30))
         x_change = scale * (along * forward * x_mps + across * sideways * y_mps)
         y_change = scale * (along * forward * y_mps - across * sideways * x_mps)
         east[i] += moving[i] * step * (x_mps + f32(0.5) * x_change)
@@ -88,8 +97,8 @@ def coast(state: Column, step_s: float, along_mps: float, across_mps: float, wan
     if wander_m > 0:
         width = f32(wander_m * np.sqrt(12 * step_s))  # uniform steps soon add up to a Gaussian
         for i in range(count):
-            east[i] += moving[i] * width * (uniform(key, 2 * (count + i)) - f32(0.5))
-            north[i] += moving[i] * width * (uniform(key, 2 * (count + i) + 1) - f32(0.5))
+            east[i] += moving[i] * unsteady[i] * width * (uniform(key, 2 * (count + i)) - f32(0.5))
+            north[i] += moving[i] * unsteady[i] * width * (uniform(key, 2 * (count + i) + 1) - f32(0.5))
 
 
 @inlined
@@ -118,6 +127,7 @@ def manoeuvre(
     rates: tuple[float, ...],
     pace_mps: float,
     pace_spread: float,
+    noise_spread: float,
     frozen_share: float,
     depth_m: Column,
     direction: Column,
@@ -148,6 +158,10 @@ def manoeuvre(
             state[MOVING, i], state[FROZEN, i] = 0, choice < frozen_share
         elif event == _PACE:
             speed = pace_mps * np.exp(pace_spread * noise) if choice < 0.5 else speed * np.exp(0.15 * noise)
+        elif event == _MOOD:
+            state[UNSTEADY, i] = np.exp(noise_spread * noise)
+        elif event == _SLIP:
+            state[EAST, i], state[NORTH, i] = x + choice * _LONGEST_SLIP_S * x_mps, y + choice * _LONGEST_SLIP_S * y_mps
         elif event == _U_TURN:
             heading += np.pi + 0.02 * noise
         elif event == _VEER:
@@ -174,4 +188,6 @@ def event_rates(motion: Motion, quiet_s: float, buildings: bool, directions: boo
         motion.corner_turn_rate * buildings,
         motion.veer_rate,
         motion.align_rate * directions,
+        motion.mood_rate,
+        motion.slip_rate,
     )

@@ -14,6 +14,7 @@ from cellfix.tracking.world import World
 
 MOVES_AFTER_M = 120.0
 _SITE_SEARCH_M = 450.0
+_MOST_CACHED = 4096
 _SAME_SITE_M = 10.0
 _SECTOR_MARGIN_DEG = 20.0
 _SIGHT_BEARINGS_DEG = np.linspace(-180, 180, SIGHT_ANGLES, endpoint=False)
@@ -64,7 +65,9 @@ class Neighbourhood:
     def __init__(self, world: World, frame: LocalFrame, with_ground: bool) -> None:
         self.world, self.frame, self.ground = world, frame, BARE_GROUND
         if with_ground:
-            self.ground = draw_ground(world.walls_around(frame, HALF_SIDE_M), world.routes_around(frame, HALF_SIDE_M))
+            self.ground = draw_ground(
+                world.walls_around(frame, HALF_SIDE_M), world.routes_around(frame, HALF_SIDE_M), world.route_width_m
+            )
         self._candidates: dict[tuple[int, int], tuple[list[Panel], str]] = {}
 
     def panels(self, rows: list[int]) -> list[Panel]:
@@ -85,10 +88,13 @@ class Neighbourhood:
             panels = sorted(self.panels(rows), key=lambda panel: panel.distance_m(0, 0))
             farthest_m = panels[0].distance_m(0, 0) + 4 * MOVES_AFTER_M if panels else 0
             found = [panel for panel in panels if panel.distance_m(0, 0) <= farthest_m], reason
-            self._candidates[pci, arfcn] = found
+            if len(self._candidates) < _MOST_CACHED:
+                self._candidates[pci, arfcn] = found
         panels, reason = found
         if len(panels) > 1:
-            return min(panels, key=lambda panel: panel.distance_m(east_m, north_m) * (3 - 2 * panel.faces(east_m, north_m)))
+            return min(
+                panels, key=lambda panel: panel.distance_m(east_m, north_m) * (3 - 2 * panel.faces(east_m, north_m))
+            )
         return panels[0] if panels else reason
 
     @cached_property

@@ -10,9 +10,10 @@ from cellfix.tracking.vector_math import Column, Indices, exp, kernel
 
 # Rows of the state. A stopped particle keeps its velocity, to go on with; MOVING is 0 meanwhile.
 # FROZEN is 1 for a stop during which the beams do not change. ROUTE is the route prior already in the weight.
-EAST, NORTH, EAST_MPS, NORTH_MPS, MOVING, FROZEN, ROUTE = range(7)
+# UNSTEADY scales the motion's noise, so that the filter learns how steadily this device moves.
+EAST, NORTH, EAST_MPS, NORTH_MPS, MOVING, FROZEN, UNSTEADY, ROUTE = range(8)
 KINEMATIC_ROWS = 4
-BASE_ROWS = 7
+BASE_ROWS = 8
 
 
 class Summary(NamedTuple):
@@ -56,12 +57,9 @@ class Cloud:
         return normalise(self.log_weight, self.weight) / self.count
 
     def resample(self, offset: float, rows: int | None = None) -> None:
-        """Resample systematically by `weight`, given a uniform draw. Only the first `rows` need be kept."""
+        """Resample systematically by `weight`, given a uniform draw. Rows after `rows` must not vary by particle."""
         draw(self.state[:rows], self.weight, offset, self.index, self._spare[:rows])
-        if rows is None:
-            self.state, self._spare = self._spare, self.state
-        else:
-            self.state[:rows] = self._spare[:rows]
+        self.state[:rows] = self._spare[:rows]
         self.log_weight.fill(0)
         self.weight.fill(1 / self.count)
 
@@ -72,7 +70,7 @@ class Cloud:
 
 
 @kernel
-def normalise(log_weight: Column, weight: Column) -> float:
+def normalise(log_weight: Column, weight: Column) -> f32:
     """Fill `weight`, summing to 1, and return the effective number of particles."""
     peak = _largest(log_weight)
     total, squares = f32(0), f32(0)
@@ -117,7 +115,7 @@ def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Co
 
 
 @kernel
-def summarise(state: Column, weight: Column, median: bool, squared: Column) -> tuple[float, ...]:
+def summarise(state: Column, weight: Column, median: bool, squared: Column) -> tuple[f32, ...]:
     """The fields of Summary, for weights that sum to 1."""
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
     moving, frozen = state[MOVING], state[FROZEN]

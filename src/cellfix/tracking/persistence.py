@@ -4,17 +4,19 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cellfix.tracking.beam_tables import BeamTables
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import Summary
 
-DRAWS_PER_ANGLE = 8.0  # fresh draws after which a panel's difference from the map outweighs chance
-ANGLE_MEMORY_DEG = 10.0
+DRAWS_PER_ANGLE = 5.0  # fresh draws after which a panel's difference from the map outweighs chance
+ANGLE_MEMORY_DEG = 6.0
 MEMORY_S = 120.0
 POWER = 0.9
-SECTOR_M = 3.0
+SECTOR_M = 3.5
 STOP_POWER = 0.7
+RUN_DRAWS = 9.0
 STRAY_SHARE = 0.03  # of reports that differ from the held beam for a moment, even at a standstill
-CHANGE_WHILE_FROZEN = 0.02
+CHANGE_WHILE_FROZEN = 0.03
 _FORGET_LINK_S = 60.0
 _RATE_MEMORY_S = 600.0
 
@@ -28,6 +30,8 @@ class Link:
     held: int = -1  # the latest beam reported twice running
     last_chance: float = 0.0  # how likely the cloud found `last`
     draws: float = 0.0  # fresh draws at about this angle
+    tables: BeamTables | None = None
+    run: float = 0.0  # fresh draws expected of a moving device since `held` began
     exposure_s: float = 0.0  # since the last change, weighted by how likely a fresh draw was to show
 
 
@@ -83,6 +87,13 @@ class Persistence:
         return Powers(1.0, power, sector_power)
 
     @property
+    def radius_scale(self) -> float:
+        """From simulation: the cloud is a little too wide on independent beams, and too narrow on sticky ones
+        and in long stops.
+        """
+        return (1.13 - 0.33 * self.fresh_chance(0.2)) * (1.3 - 0.3 * self.liveliness)
+
+    @property
     def liveliness(self) -> float:
         """Falls from 1 toward 0 as reports go on saying the same."""
         return 1 / (1 + (self.quiet_s / 30) ** 4)
@@ -116,6 +127,9 @@ class Persistence:
         drawn = fresh * chance / stays
         link.draws += drawn
         if ssb != held:
-            link.held, self.quiet_s = ssb, 0.0
+            link.held, link.run, self.quiet_s = ssb, 0.0, 0.0
             return drawn, STOP_POWER * math.log(min(CHANGE_WHILE_FROZEN * (STRAY_SHARE + change) / STRAY_SHARE, 1))
-        return drawn, -STOP_POWER * math.log(stays)
+        # The longer a beam lasts, the likelier that this panel favours it here, more than the map says.
+        link.run += fresh
+        favoured = (RUN_DRAWS * chance + link.run) / (RUN_DRAWS + link.run)
+        return drawn, -STOP_POWER * math.log(1 - fresh + fresh * favoured)

@@ -1,7 +1,7 @@
 """Estimates in metres to rows in degrees."""
 
-from collections.abc import Sequence
-from itertools import groupby
+import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,26 +13,30 @@ STATUSES = ("tracking", "coasting", "lost")
 TIME, LAT, LON, RADIUS, STATUS, SPEED, HEADING, MAJOR, MINOR, AZIMUTH = range(len(Fix._fields))
 
 
-def to_rows(estimates: Sequence[Estimate]) -> Floats:
-    """[estimate, field of Fix], with the status as its index in STATUSES."""
-    parts = []
-    for frame, group in groupby(estimates, key=lambda estimate: estimate.frame):
-        values = np.array([(each.time_s, STATUSES.index(each.status), *each.summary[:8]) for each in group])
-        time_s, status, east_m, north_m, east_mps, north_mps, east_m2, cross_m2, north_m2, radius_m = values.T
-        mean_m2, half_gap_m2 = (east_m2 + north_m2) / 2 + 1e-9, np.hypot((north_m2 - east_m2) / 2, cross_m2)
-        aspect = np.sqrt(np.maximum(mean_m2 - half_gap_m2, 0) / (mean_m2 + half_gap_m2))
-        # A Gaussian's 95% radius runs from 1.96 to 2.45 of its major deviation as it goes from flat to round.
-        major_m = radius_m * 2.448 / (1.96 + 0.488 * aspect**3)
-        velocity = np.hypot(east_mps, north_mps), np.degrees(np.arctan2(east_mps, north_mps)) % 360
-        ellipse = major_m, major_m * aspect, np.degrees(np.arctan2(2 * cross_m2, north_m2 - east_m2)) / 2 % 180
-        parts.append(np.array([time_s, *frame.to_geodetic(east_m, north_m), radius_m, status, *velocity, *ellipse]).T)
-    return np.concatenate(parts)
-
-
 def to_fix(estimate: Estimate) -> Fix:
-    """One row."""
-    row = to_rows([estimate])[0].tolist()
-    return Fix._make([*row[:STATUS], estimate.status, *row[STATUS + 1 :]])
+    """One row. The ellipse has the cloud's shape, and the size that goes with the radius."""
+    cloud = estimate.summary
+    mean_m2 = (cloud.east_m2 + cloud.north_m2) / 2 + 1e-9
+    half_gap_m2 = math.hypot((cloud.north_m2 - cloud.east_m2) / 2, cloud.cross_m2)
+    aspect = math.sqrt(max(mean_m2 - half_gap_m2, 0) / (mean_m2 + half_gap_m2))
+    # A Gaussian's 95% radius runs from 1.96 to 2.45 of its major deviation as it goes from flat to round.
+    major_m = cloud.radius95_m * 2.448 / (1.96 + 0.488 * aspect**3)
+    return Fix(
+        estimate.time_s,
+        *estimate.frame.place(cloud.east_m, cloud.north_m),
+        cloud.radius95_m,
+        estimate.status,
+        math.hypot(cloud.east_mps, cloud.north_mps),
+        math.degrees(math.atan2(cloud.east_mps, cloud.north_mps)) % 360,
+        major_m,
+        major_m * aspect,
+        math.degrees(math.atan2(2 * cloud.cross_m2, cloud.north_m2 - cloud.east_m2)) / 2 % 180,
+    )
+
+
+def to_rows(estimates: Iterable[Estimate]) -> Floats:
+    """[estimate, field of Fix], with the status as its index in STATUSES."""
+    return np.array([(*fix[:STATUS], STATUSES.index(fix.status), *fix[STATUS + 1 :]) for fix in map(to_fix, estimates)])
 
 
 def interpolate_rows(rows: Floats, times_s: Floats) -> Floats:

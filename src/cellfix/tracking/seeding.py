@@ -5,11 +5,11 @@ import numpy as np
 from cellfix.beams.map import ANGLE_COUNT, ANGLE_STEP_DEG, ANGLES_DEG
 from cellfix.site.frame import Floats
 from cellfix.tracking.audibility import RANGES_M
-from cellfix.tracking.beam_update import BeamTables
+from cellfix.tracking.beam_tables import BeamTables
 from cellfix.tracking.ground import NO_DIRECTION, Ground, squares
 from cellfix.tracking.motion import Motion
 from cellfix.tracking.neighbourhood import Panel
-from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS
+from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, UNSTEADY
 from cellfix.tracking.vector_math import Column
 
 _STOPPED_SHARE = 0.1
@@ -44,15 +44,18 @@ def outdoors(positions_m: Floats, ground: Ground, count: int) -> Floats:
 def set_moving(state: Column, positions_m: Floats, motion: Motion, ground: Ground, random: np.random.Generator) -> None:
     """Overwrite `state` with particles at these positions, with velocities from the prior."""
     count = state.shape[1]
-    heading = random.uniform(0, 2 * np.pi, count)
+    heading: Floats = random.random(count) * 2 * np.pi
     if len(ground.direction):
         street = ground.direction[squares(*positions_m)]
         along = (street != NO_DIRECTION) & (random.random(count) < _ALONG_STREET_SHARE)
-        heading = np.where(along, street + np.pi * random.integers(2, size=count) + random.normal(0, 0.02, count), heading)
+        heading = np.where(
+            along, street + np.pi * random.integers(2, size=count) + random.normal(0, 0.02, count), heading
+        )
     speed_mps = motion.pace_mps * np.exp(motion.pace_spread * random.normal(size=count))
     speed_mps = np.where(random.random(count) < _FAST_SHARE, random.uniform(0, motion.top_speed_mps, count), speed_mps)
     state[:] = 0
     state[[EAST, NORTH]] = positions_m
+    state[UNSTEADY] = np.exp(motion.noise_spread * random.normal(size=count))
     if motion.stop_rate:
         state[MOVING] = random.random(count) > _STOPPED_SHARE
         state[FROZEN] = (state[MOVING] == 0) & (random.random(count) < 0.7)

@@ -11,7 +11,7 @@ class Settings:
     """`as_published` takes every report as independent, uses the first fix alone and knows no buildings or routes."""
 
     motion: Motion
-    particles: int = 8192
+    particles: int = 12288
     resample_below: float = 0.5  # effective share of the particles
     as_published: bool = False
 

@@ -1,6 +1,5 @@
 """Two-filter smoothing: the same filter runs backward in time, and the two clouds are multiplied."""
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from cellfix.tracking.filter import LOST_RADIUS_M, Estimate, Filter
 from cellfix.tracking.measurements import Measurement
 from cellfix.tracking.particles import (
     BASE_ROWS,
-    EAST,
     EAST_MPS,
     KINEMATIC_ROWS,
     MOVING,
@@ -27,8 +25,8 @@ from cellfix.tracking.vector_math import Column, kernel
 
 SAMPLE = 512
 KERNEL_WIDTH = 0.3
-VELOCITY_WIDTH = 0.3
-RADIUS_SCALE = 1.15
+VELOCITY_WIDTH = 0.12
+RADIUS_SCALE = 1.0
 _START_SPREAD_M = 15.0
 
 
@@ -51,15 +49,17 @@ def take_knot(tracker: Filter, time_s: float, without_routes: bool = False) -> K
     return Knot(estimate, sample)
 
 
-def smooth(forward: Filter, knots: Sequence[Knot], measurements: Sequence[Measurement], seed: int) -> Iterator[Estimate]:
+def smooth(
+    forward: Filter, knots: Sequence[Knot], measurements: Sequence[Measurement], seed: int
+) -> Iterator[Estimate]:
     """Smoothed estimates at the knots, last first. `forward` made them from these measurements, and no later ones."""
     last = knots[-1].estimate
     backward = Filter(forward.world, forward.settings, seed, time_sign=-1.0)
     backward.hearing = forward.hearing.learned()
     # A start much wider than the forward cloud tells the product next to nothing twice.
     spread_m = min(max(_START_SPREAD_M, 1.5 * last.summary.radius95_m), 300)
-    lat, lon = last.frame.to_geodetic(last.summary.east_m, last.summary.north_m)
-    backward.start_at(-last.time_s, float(lat), float(lon), spread_m**2 * np.eye(2))
+    lat, lon = last.frame.place(last.summary.east_m, last.summary.north_m)
+    backward.start_at(-last.time_s, lat, lon, spread_m**2 * np.eye(2))
     remaining = [measurement for measurement in measurements if measurement.time_s <= last.time_s]
     yield last
     for knot in knots[-2::-1]:
@@ -77,7 +77,9 @@ def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
         sure, lost = (second, first) if first.status == "lost" else (first, second)
         if lost.summary.radius95_m > 4 * sure.summary.radius95_m:
             sign = 1 if sure is first else -1
-            summary = sure.summary._replace(east_mps=sign * sure.summary.east_mps, north_mps=sign * sure.summary.north_mps)
+            summary = sure.summary._replace(
+                east_mps=sign * sure.summary.east_mps, north_mps=sign * sure.summary.north_mps
+            )
             return Estimate(first.time_s, sure.frame, summary, sure.status)
     if first.status == second.status == "lost" and min(first.summary.radius95_m, second.summary.radius95_m) > 300:
         return first
@@ -91,13 +93,21 @@ def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
     scaled = np.concatenate([whiten @ both[: NORTH + 1], both[EAST_MPS:KINEMATIC_ROWS] / width_mps]).astype(f32)
     weight = _overlap(scaled)
     summary = Summary(*summarise(both, weight, True, np.empty_like(weight)))
-    radius_m = math.hypot(RADIUS_SCALE * summary.radius95_m, 2.45 * forward.world.position_error_m)
-    status = "lost" if radius_m > LOST_RADIUS_M else "tracking" if "tracking" in (first.status, second.status) else "coasting"
+    radius_m = RADIUS_SCALE * forward.hearing.persistence.radius_scale * summary.radius95_m
+    status = (
+        "lost"
+        if radius_m > LOST_RADIUS_M
+        else "tracking"
+        if "tracking" in (first.status, second.status)
+        else "coasting"
+    )
     return Estimate(first.time_s, first.frame, summary._replace(radius95_m=radius_m), status)
 
 
 def _covariance(cloud: Summary) -> np.ndarray:
-    return np.array([[cloud.east_m2, cloud.cross_m2], [cloud.cross_m2, cloud.north_m2]]) + (0.01 + 1e-4 * cloud.radius95_m**2) * np.eye(2)
+    return np.array([[cloud.east_m2, cloud.cross_m2], [cloud.cross_m2, cloud.north_m2]]) + (
+        0.01 + 1e-4 * cloud.radius95_m**2
+    ) * np.eye(2)
 
 
 @kernel
@@ -110,7 +120,9 @@ def _overlap(scaled: Column) -> Column:
         total, own_x, own_y, own_x_mps, own_y_mps = f32(0), scaled[0, i], scaled[1, i], scaled[2, i], scaled[3, i]
         for j in range(SAMPLE):
             apart = f32(1) + ((x[j] - own_x) * (x[j] - own_x) + (y[j] - own_y) * (y[j] - own_y)) * f32(1 / 6)
-            unlike = f32(1) + ((x_mps[j] - own_x_mps) * (x_mps[j] - own_x_mps) + (y_mps[j] - own_y_mps) * (y_mps[j] - own_y_mps)) * f32(1 / 4)
+            unlike = f32(1) + (
+                (x_mps[j] - own_x_mps) * (x_mps[j] - own_x_mps) + (y_mps[j] - own_y_mps) * (y_mps[j] - own_y_mps)
+            ) * f32(1 / 4)
             near = f32(1) / (apart * apart * apart) + f32(1e-9)
             pair = near * (f32(1) / (unlike * unlike) + f32(0.01))
             total += pair

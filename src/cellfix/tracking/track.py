@@ -24,7 +24,7 @@ TRACK_SCHEMA = pl.Schema(
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """A table in TRACK_SCHEMA, by device and then time. A row with no position is null from `lat` on, but for status."""
+    """A table in TRACK_SCHEMA, by device and then time."""
 
     table: pl.DataFrame
     skipped: Counter[str] = field(default_factory=Counter)  # measurements left out, by reason

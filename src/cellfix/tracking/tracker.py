@@ -1,5 +1,6 @@
 """Tracking one device live."""
 
+import copy
 import math
 from collections import Counter
 
@@ -39,6 +40,11 @@ class Tracker:
         other._filter, other._time_s = self._filter.blank(), -math.inf
         return other
 
+    def copy(self) -> "Tracker":
+        """An independent tracker in the same state."""
+        world = self._filter.world
+        return copy.deepcopy(self, {id(shared): shared for shared in (world, *world.maps.values())})
+
     @property
     def skipped(self) -> Counter[str]:
         """The measurements left out so far, by reason."""
@@ -46,7 +52,7 @@ class Tracker:
 
     def update(self, measurement: Measurement) -> Fix | None:
         """The current fix, or None until there is a position. A late measurement is counted and left out."""
-        _check(measurement)
+        measurement = _checked(measurement)
         if measurement.time_s < self._time_s:
             self.skipped["measurement older than the last one"] += 1
         else:
@@ -58,24 +64,27 @@ class Tracker:
         """Coast to a time with no measurement. Measurements from before it are then late."""
         if not math.isfinite(time_s):
             raise InputError(f"a time must be Unix seconds, not {time_s}")
-        self._time_s = max(self._time_s, time_s)
+        self._time_s = max(self._time_s, float(time_s))
         estimate = self._filter.estimate(self._time_s)
         return to_fix(estimate) if estimate else None
 
 
-def _check(measurement: Measurement) -> None:
+def _checked(measurement: Measurement) -> Measurement:
+    """With a plain float for its time, since a NumPy one would change the rounding of all that follows."""
+    measurement = measurement._replace(time_s=float(measurement.time_s))
     if not math.isfinite(measurement.time_s):
         raise InputError(f"a time must be Unix seconds, not {measurement.time_s}")
     if isinstance(measurement, Beam):
         if not 0 <= measurement.ssb < SSB_COUNT:
             raise InputError(f"an SSB index runs from 0 to {SSB_COUNT - 1}, and this is {measurement.ssb}")
-        return
+        return measurement
     if not (abs(measurement.lat) <= 90 and abs(measurement.lon) <= 180):
         raise InputError(f"latitude {measurement.lat} and longitude {measurement.lon} are not a place")
     if measurement.covariance_m2 is None:
         if not 0 <= measurement.accuracy_m < 1e7:
             raise InputError(f"an accuracy must be a radius in metres, not {measurement.accuracy_m}")
-        return
+        return measurement
     matrix = np.asarray(measurement.covariance_m2, float)
     if matrix.shape != (2, 2) or not (np.abs(matrix) < 1e14).all() or np.linalg.eigvalsh(matrix)[0] < -1e-6:
         raise InputError(f"a covariance must be a positive 2×2 matrix, not {matrix.tolist()}")
+    return measurement

@@ -20,7 +20,9 @@ TURN = f32(2 * np.pi)
 
 def _bit_cast(source: Any, target: Any) -> Any:
     def typed(_context: Any, _value: Any) -> Any:
-        return target(source), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(target))
+        return target(source), lambda context, builder, _, args: builder.bitcast(
+            args[0], context.get_value_type(target)
+        )
 
     return intrinsic(typed)
 

@@ -57,7 +57,7 @@ class World:
     def candidates(self, pci: int, arfcn: int) -> tuple[list[int], str]:
         """The cells that could have sent a report, and the reason to skip it if there are none."""
         if self.cells is None:
-            raise InputError("beam reports need --cells and --beam-map")
+            return [], "beam report, with no cells and beam map given"
         if not any(beam_map.accepts(arfcn) for beam_map in self.maps.values()):
             return [], "report from another band than the beam map's"
         if not (rows := self.cells.candidates(pci, arfcn).tolist()):
@@ -73,7 +73,9 @@ class World:
         if self.buildings is None:
             return np.empty((0, 4))
         footprints = shapely.get_parts(self.buildings.footprints[self._building_index.around(frame, distance_m)])
-        points, ring = shapely.get_coordinates(shapely.get_rings(shapely.orient_polygons(footprints)), return_index=True)
+        points, ring = shapely.get_coordinates(
+            shapely.get_rings(shapely.orient_polygons(footprints)), return_index=True
+        )
         points_m = np.stack(frame.to_local(points[:, 1], points[:, 0]), axis=-1)
         return np.concatenate([points_m[:-1], points_m[1:]], axis=1)[ring[:-1] == ring[1:]]
 
@@ -83,9 +85,9 @@ class World:
         return np.stack([*frame.to_local(lat, lon), np.radians(heading_deg)], axis=-1)
 
     @cached_property
-    def position_error_m(self) -> float:
-        """The error that the maps inherit from the positions they were calibrated with."""
-        return max((beam_map.position_error_m for beam_map in self.maps.values()), default=0.0)
+    def route_width_m(self) -> float:
+        """How far devices stray from the learned routes."""
+        return max((beam_map.route_width_m for beam_map in self.maps.values() if len(beam_map.routes)), default=1.0)
 
     @cached_property
     def _measured_azimuths(self) -> dict[tuple[str, int, int, int], float]:

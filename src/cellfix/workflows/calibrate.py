@@ -42,7 +42,10 @@ def calibrate(
         raise InputError(f"{logs[0]}: it is a beam log, and other files are angle surveys; calibrate on one kind")
     if (sheet := load_site(cells, None, None, options)[0]) is None:
         raise InputError(f"{logs[0]}: it is a beam log, not an angle survey, so calibrating needs --cells")
-    devices, source = [reports for log in read for reports in log.devices.values()], ", ".join(path.name for path in logs)
+    devices, source = (
+        [reports for log in read for reports in log.devices.values()],
+        ", ".join(path.name for path in logs),
+    )
     require_unswapped(source, devices[0].lat, devices[0].lon, "the cell sheet", sheet.lat, sheet.lon)
     result = map_from_log(devices, sheet, source, arfcn)
     result.skipped.update(sum((log.dropped for log in read), Counter(sheet.dropped)))

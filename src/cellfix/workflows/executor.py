@@ -1,5 +1,6 @@
 """Running one work function over many jobs, on local cores or on a Ray cluster."""
 
+import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -63,7 +64,7 @@ def _run_on_ray(function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]
     connected_here = not ray.is_initialized()
     if connected_here:
         try:
-            ray.init(address, log_to_driver=False, logging_level="error")
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError) as fault:
             raise SetupError(f"no Ray cluster answers at {address}: {fault}") from fault
     try:

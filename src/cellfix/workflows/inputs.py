@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any
 
 from cellfix.beams.map import BeamMap
 from cellfix.formats.buildings import read_buildings
@@ -12,12 +12,10 @@ from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.storage import PathLike
 
-Item = TypeVar("Item")
 
-
-def as_list(items: Item | Sequence[Item]) -> list[Item]:
+def as_list(items: object) -> list[Any]:
     """One item or several, as a list."""
-    return list(items) if isinstance(items, Sequence) and not isinstance(items, str) else [items]  # type: ignore[list-item]
+    return list(items) if isinstance(items, Sequence) and not isinstance(items, str) else [items]
 
 
 def load_site(

@@ -93,7 +93,9 @@ def _read_logs(
         try:
             log = source if isinstance(source, BeamLog) else read_log(source, options)
             for device, new in log.devices.items():
-                if any(old.time_s[0] <= new.time_s[-1] and new.time_s[0] <= old.time_s[-1] for old in parts.get(device, ())):
+                if any(
+                    old.time_s[0] <= new.time_s[-1] and new.time_s[0] <= old.time_s[-1] for old in parts.get(device, ())
+                ):
                     raise InputError(f"{name}: another log has the device {device!r} at the same time; rename one")
         except (InputError, OSError) as fault:
             result.failed[name] = str(fault)
@@ -109,7 +111,9 @@ def _in_sequence(parts: list[BeamReports]) -> BeamReports:
     if len(parts) == 1:
         return parts[0]
     parts = sorted(parts, key=lambda part: part.time_s[0])
-    return BeamReports(*(np.concatenate([getattr(part, entry.name) for part in parts]) for entry in fields(BeamReports)))
+    return BeamReports(
+        *(np.concatenate([getattr(part, entry.name) for part in parts]) for entry in fields(BeamReports))
+    )
 
 
 def _join(reports: dict[str, BeamReports], sources: list[FixLog], world: World, result: Track) -> dict[str, Device]:
@@ -133,21 +137,32 @@ def _join(reports: dict[str, BeamReports], sources: list[FixLog], world: World, 
             try:
                 if name in reports and world.cells:
                     require_overlap("the beam log", reports[name].time_s, source.source, each.time_s)
-                    require_unswapped(source.source, each.lat, each.lon, "the cell sheet", world.cells.lat, world.cells.lon)
+                    require_unswapped(
+                        source.source, each.lat, each.lon, "the cell sheet", world.cells.lat, world.cells.lon
+                    )
             except InputError as fault:
                 result.failed[name] = f"{name}: {fault}"
     return {name: Device(reports.get(name), fixes[name]) for name in sorted({*reports, *fixes} - set(result.failed))}
 
 
 def _run(
-    world: World, settings: Settings, devices: list[Device], smooth: bool, seed: int, cluster: str | None, progress: Progress
+    world: World,
+    settings: Settings,
+    devices: list[Device],
+    smooth: bool,
+    seed: int,
+    cluster: str | None,
+    progress: Progress,
 ) -> Iterator[Outcome]:
     lengths_s = np.array([device.end_s - device.start_s + 1 for device in devices])
     done_s, total_s = np.cumsum(lengths_s), lengths_s.sum()
     if cluster is None and (len(devices) == 1 or total_s * (1 + smooth) < _WORTH_PROCESSES_S or os.cpu_count() == 1):
         for device, until_s in zip(devices, done_s, strict=True):
-            offset_s = until_s - device.end_s
-            yield from track_devices(world, settings, [device], smooth, seed, lambda at_s, by=offset_s: progress((at_s + by) / total_s))
+
+            def on_time(time_s: float, offset_s: float = until_s - device.end_s) -> None:
+                progress((time_s + offset_s) / total_s)
+
+            yield from track_devices(world, settings, [device], smooth, seed, on_time)
         return
     # Each job carries the cell sheet, so short devices travel together.
     size = 1 if cluster else -(-len(devices) // (_JOBS_PER_CORE * (os.cpu_count() or 1)))

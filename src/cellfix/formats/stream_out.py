@@ -1,0 +1,59 @@
+"""Fixes as lines: JSON Lines, or NMEA 0183 as gpsd reads it."""
+
+import json
+from collections import Counter
+from datetime import UTC, datetime
+from functools import reduce
+from operator import xor
+
+from cellfix.tracking.measurements import Fix
+
+_METRES_PER_HDOP = 19.0  # how gpsd turns HDOP into a 95% horizontal error
+_SATELLITES = "04"  # there are none, but gpsd takes a count of zero for no fix
+_KNOTS_PER_MPS = 3600 / 1852
+# RMC's validity and mode, and GGA's quality. A lost device is sent as having no fix.
+_NMEA_STATUS = {"tracking": ("A", "A", 1), "coasting": ("A", "E", 6), "lost": ("V", "N", 0)}
+
+
+def json_line(device: str, fix: Fix) -> str:
+    """The columns of a track, rounded as in its file."""
+    stamp = datetime.fromtimestamp(fix.time_s, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    record = {"device": device, "time": stamp, "lat": round(fix.lat, 8), "lon": round(fix.lon, 8)}
+    for name, value in zip(Fix._fields[3:], fix[3:], strict=True):
+        record[name] = value if isinstance(value, str) else round(value, 3)  # type: ignore[call-overload]
+    return json.dumps(record) + "\n"
+
+
+class NmeaWriter:
+    """NMEA has no device names, so it carries one device: the one named, or else the first."""
+
+    def __init__(self, device: str | None, skipped: Counter[str]) -> None:
+        self._device, self._skipped, self._hundredths = device, skipped, -1
+
+    def __call__(self, device: str, fix: Fix) -> str:
+        """RMC and then GGA. A repeated time gives nothing, since gpsd would take it for a lost fix."""
+        self._device = self._device or device
+        if device != self._device:
+            self._skipped["fix of another device than the one in the NMEA"] += 1
+            return ""
+        if (hundredths := round(fix.time_s * 100)) == self._hundredths:
+            return ""
+        self._hundredths = hundredths
+        moment = datetime.fromtimestamp(hundredths // 100, UTC)
+        clock = f"{moment:%H%M%S}.{hundredths % 100:02}"
+        place = f"{_angle(fix.lat, 2, 'NS')},{_angle(fix.lon, 3, 'EW')}"
+        valid, mode, quality = _NMEA_STATUS[fix.status]
+        course = f"{fix.speed_mps * _KNOTS_PER_MPS:.2f},{fix.heading_deg:.1f}"
+        hdop = min(max(fix.radius95_m / _METRES_PER_HDOP, 0.001), 99)
+        return _sentence(f"GPRMC,{clock},{valid},{place},{course},{moment:%d%m%y},,,{mode}") + _sentence(
+            f"GPGGA,{clock},{place},{quality},{_SATELLITES},{hdop:.3f},,M,,M,,"
+        )
+
+
+def _angle(degrees: float, digits: int, sides: str) -> str:
+    whole, millionths = divmod(round(abs(degrees) * 60e6), 60_000_000)
+    return f"{whole:0{digits}}{millionths / 1e6:09.6f},{sides[degrees < 0]}"
+
+
+def _sentence(body: str) -> str:
+    return f"${body}*{reduce(xor, body.encode()):02X}\r\n"

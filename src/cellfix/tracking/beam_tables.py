@@ -1,0 +1,51 @@
+"""A beam map, made robust and laid out for the particle loop."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from cellfix.beams.map import ANGLES_DEG, MAX_RINGS, BeamMap, blur_angles
+from cellfix.beams.reports import SSB_COUNT
+from cellfix.tracking.vector_math import Column
+
+WILD_SHARE = 0.06
+_FLATTENING = 0.7  # gNBs agree on which beams occur at an angle more than on how often
+_BEHIND_PANEL = 0.02
+_SECTOR_EDGES = ((0.6, 0.2), (0.4, 1.2))  # shares, and widths in azimuth errors
+
+
+class BeamTables(NamedTuple):
+    """A beam map laid out for the particle loop."""
+
+    probability: Column  # [SSB index, ring × angle], with a floor for wild beams
+    sector: Column  # [ring × angle]: the chance of hearing the panel at all
+    ring_edges_m2: tuple[float, ...]
+    by_chance: list[float]  # [SSB index]: the chance of the report from a random direction
+
+
+def robust(shares: Column, flatten: bool) -> Column:
+    """[SSB index, ring × angle] from unnormalised shares [ring, angle, SSB index]."""
+    table = shares.reshape(-1, SSB_COUNT) ** (_FLATTENING if flatten else 1)
+    table /= table.sum(-1, keepdims=True)
+    table = (1 - WILD_SHARE) * table + WILD_SHARE * (1 / SSB_COUNT + table.mean(0)) / 2
+    return np.ascontiguousarray(table.T, f32)
+
+
+@lru_cache(maxsize=64)
+def beam_tables(beam_map: BeamMap, as_published: bool) -> BeamTables:
+    """The published method takes the map as it is. The default one allows for a surveyed map's being of other panels."""
+    error_deg = 0.0 if as_published else beam_map.angle_error_deg
+    probability = robust(beam_map.probability, flatten=error_deg > 0)
+    # Most panels are listed well and some are not, so the sector's edge is sharp, with shoulders.
+    facing = np.abs(ANGLES_DEG) <= beam_map.sector_deg
+    inside = np.sum([share * blur_angles(facing, width * max(error_deg, 2), 0) for share, width in _SECTOR_EDGES], 0)
+    sector = np.tile(_BEHIND_PANEL + (1 - _BEHIND_PANEL) * inside, len(beam_map.probability))
+    edges_m = [*beam_map.ring_edges_m.tolist(), *[1e9] * MAX_RINGS][: MAX_RINGS - 1]
+    return BeamTables(
+        probability,
+        sector.astype(f32),
+        tuple(edge_m**2 for edge_m in edges_m),
+        (probability * sector).mean(1).tolist(),
+    )

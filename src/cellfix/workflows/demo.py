@@ -1,0 +1,83 @@
+"""The whole product on a simulated survey and walk."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from cellfix.beams.protractor import map_from_surveys
+from cellfix.evaluation.figures import draw_error_cdfs, draw_tracks, save_figure
+from cellfix.evaluation.scores import Scores, errors, summarise_table
+from cellfix.formats.plain import write_survey
+from cellfix.formats.tracks import write_track
+from cellfix.simulation.city import CitySettings
+from cellfix.simulation.radio import RadioSettings
+from cellfix.simulation.scenario import GnssSettings, simulate
+from cellfix.simulation.synthetic import synthetic_surveys
+from cellfix.simulation.walks import WalkSettings
+from cellfix.storage import PathLike
+from cellfix.workflows.report import write_report
+from cellfix.workflows.simulate import claim_folder, write_scenario
+from cellfix.workflows.track import track
+
+TITLE = "Simulated walk, synthetic beam pattern"
+_METHODS = {
+    "Algorithm 1": ("mm-noloc", False),
+    "cellfix, live": ("default", False),
+    "cellfix, smoothed": ("default", True),
+}
+
+
+def demo(folder: PathLike, seed: int = 0) -> dict[str, Scores]:
+    """Write the inputs, a track, demo.png and report.html into a folder, and return each method's scores."""
+    folder = claim_folder(folder)
+    # The gNBs along the walk are not the surveyed ones, as in real use.
+    surveys = synthetic_surveys(7, np.random.default_rng(seed))
+    beam_map = map_from_surveys(surveys[:4])
+    scenario = simulate(
+        surveys[4:],
+        walks=1,
+        city=CitySettings(blocks=4, spacing_m=90, gnb_share=0.9, azimuth_error_deg=2),
+        walk=WalkSettings(duration_s=420, duration_spread=0, stops_per_minute=0.2),
+        radio=RadioSettings(blockage=0.15, persistence_m=1.5, wild_share=0.02),
+        gnss=GnssSettings(accuracy_m=10, outlier_share=0.02),
+        seed=seed,
+    )
+    write_scenario(scenario, folder)
+    write_survey(surveys[0], folder / "survey.csv")
+    beam_map.save(folder / "synthetic.map")
+
+    cells, buildings = scenario.city.cells, scenario.city.buildings()
+    tracks = {
+        label: track(
+            scenario.log,
+            cells,
+            beam_map,
+            fixes=scenario.start,
+            buildings=buildings,
+            method=method,
+            smooth=smooth,
+            seed=seed,
+        )
+        for label, (method, smooth) in _METHODS.items()
+    }
+    tables = {label: errors(each, scenario.truth) for label, each in tracks.items()}
+    best = tracks["cellfix, smoothed"]
+    write_track(best, folder / "track.csv")
+    figure = Figure((12, 5.5), layout="constrained")
+    figure.suptitle(TITLE)
+    left, right = figure.subplots(1, 2)
+    (truth,) = scenario.truth.devices.values()
+    draw_tracks(left, truth, {label: each.table for label, each in tracks.items()}, cells, buildings)
+    draw_error_cdfs(right, {label: table["error_m"] for label, table in tables.items()})
+    save_figure(figure, folder / "demo.png")
+    write_report(
+        best,
+        Path(folder, "report.html"),
+        truth=scenario.truth,
+        gnss=scenario.gnss,
+        cells=cells,
+        buildings=buildings,
+        title=TITLE,
+    )
+    return {label: summarise_table(table) for label, table in tables.items()}

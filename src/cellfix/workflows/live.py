@@ -1,0 +1,68 @@
+"""A stream of many devices' measurements to a stream of fixes."""
+
+import math
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from cellfix.errors import InputError
+from cellfix.formats.stream_in import MALFORMED
+from cellfix.tracking.measurements import Fix, Measurement, Position
+from cellfix.tracking.tracker import Tracker
+
+IDLE_S = 600.0
+MAX_DEVICES = 500
+_LEAP_S = 10.0
+
+
+@dataclass(eq=False)
+class _Device:
+    tracker: Tracker
+    time_s: float = -math.inf
+    last_place: tuple[float, float] | None = None
+    # Kept until the next line bears out a leap in time; one wrong time must not make all that follow late.
+    before_leap: "_Device | None" = None
+
+
+def follow(
+    measurements: Iterable[tuple[str, Measurement]], blank: Tracker, skipped: Counter[str], idle_s: float = IDLE_S
+) -> Iterator[tuple[str, Fix]]:
+    """The device's fix after each measurement. A device is forgotten after `idle_s` of the stream's own time."""
+    devices: OrderedDict[str, _Device] = OrderedDict()
+    recent_s: deque[float] = deque(maxlen=3)
+    for name, measurement in measurements:
+        recent_s.append(measurement.time_s)
+        while devices and (len(devices) > MAX_DEVICES or next(iter(devices.values())).time_s < min(recent_s) - idle_s):
+            devices.popitem(last=False)
+            skipped["idle device forgotten"] += 1
+        device = devices.get(name) or _Device(blank.for_another_device())
+        if (
+            measurement.time_s < device.time_s - _LEAP_S
+            and device.before_leap
+            and measurement.time_s >= device.before_leap.time_s
+        ):
+            device = device.before_leap
+            skipped["line whose time leapt ahead"] += 1
+        if measurement.time_s < device.time_s:
+            skipped["late line"] += 1
+            continue
+        if isinstance(measurement, Position) and device.last_place == (place := measurement[1:3]):
+            skipped["position that repeats the last one"] += 1
+            continue
+        leaps = measurement.time_s > device.time_s + _LEAP_S
+        before_leap = _Device(device.tracker.copy(), device.time_s) if leaps else None
+        try:
+            fix = device.tracker.update(measurement)
+        except InputError:
+            skipped[MALFORMED] += 1
+            continue
+        if isinstance(measurement, Position):
+            device.last_place = place
+        device.time_s, device.before_leap = measurement.time_s, before_leap
+        devices[name] = device
+        devices.move_to_end(name)
+        if device.tracker.skipped:
+            skipped.update(device.tracker.skipped)
+            device.tracker.skipped.clear()
+        if fix:
+            yield name, fix

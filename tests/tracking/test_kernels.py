@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import shapely
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from cellfix.site.buildings import Buildings
+from cellfix.site.frame import LocalFrame
+from cellfix.tracking import vector_math
+from cellfix.tracking.ground import OPEN_SKY_M, SIGHT_ANGLES, sight_lines, squares
+from cellfix.tracking.neighbourhood import Neighbourhood
+from cellfix.tracking.particles import Cloud, draw
+from cellfix.tracking.world import World
+
+f32 = np.float32
+
+
+def test_fast_functions_agree_with_numpy():
+    random = np.random.default_rng(0)
+    for power, east, north in random.uniform(-40, 40, (2000, 3)).astype(f32):
+        assert vector_math.exp(power) == pytest.approx(np.exp(float(power)), rel=2e-5)
+        assert vector_math.log(np.exp(power)) == pytest.approx(power, abs=2e-5)
+        assert 360 * vector_math.bearing_turns(east, north) == pytest.approx(
+            np.degrees(np.arctan2(east, north)), abs=0.01
+        )
+
+
+def test_normal_draws_are_normal_and_independent():
+    pairs = np.array([vector_math.normal_pair(12345, 2 * i) for i in range(40_000)])
+    assert stats.kstest(pairs.ravel(), "norm").pvalue > 0.01
+    for values in (pairs, pairs**2):
+        assert np.abs(np.corrcoef([*values[1:].T, *values[:-1].T]) - np.eye(4)).max() < 0.02
+
+
+@given(st.integers(0, 999), st.floats(0, 0.999), st.integers(1, 300))
+def test_systematic_resampling_gives_each_particle_its_share(seed, offset, count):
+    random = np.random.default_rng(seed)
+    weight = random.dirichlet(np.full(200, 0.2)).astype(f32)
+    drawn = np.empty((1, count), f32)
+    draw(np.arange(200, dtype=f32)[None], weight, offset, np.empty(301, np.uint32), drawn)
+    assert np.abs(np.bincount(drawn[0].astype(int), minlength=200) - count * weight).max() < 1.001
+
+
+def test_the_summary_of_a_gaussian_cloud_has_the_closed_form():
+    cloud = Cloud(50_000)
+    cloud.state[:2] = np.random.default_rng(0).normal(0, 4, (2, cloud.count))
+    cloud.log_weight[:] = -1e4 - ((cloud.state[0] - 4) ** 2 + cloud.state[1] ** 2) / 32  # halves the variance
+    summary = cloud.summarise(median=True)
+    assert (summary.east_m, summary.north_m) == pytest.approx((2, 0), abs=0.06)
+    assert (summary.east_m2, summary.north_m2, summary.radius95_m) == pytest.approx((8, 8, 2.448 * 8**0.5), rel=0.03)
+
+
+def test_rasters_agree_with_shapely():
+    frame = LocalFrame(-33.9, 151.2)
+    courtyard = shapely.Polygon([(20, -40), (90, -10), (60, 70), (5, 30)], [[(35, 0), (60, 5), (50, 30)]])
+    shapes = [courtyard, shapely.box(-400, -60, -30, -20).reverse(), shapely.box(-50, -80, -10, -40)]
+    in_degrees = shapely.transform(shapes, lambda points: np.stack(frame.to_geodetic(*points.T)[::-1], axis=-1))
+    ground = Neighbourhood(World(None, {}, Buildings(in_degrees)), frame, True).ground
+    east_m, north_m = np.random.default_rng(0).integers(-150, 150, (2, 5000)) + 0.5
+    built = shapely.union_all(shapes)
+    assert (
+        (ground.depth_m[squares(east_m, north_m)] > 0) == shapely.contains_xy(built, east_m, north_m)
+    ).mean() > 0.999
+
+    reach_m = np.full(SIGHT_ANGLES, OPEN_SKY_M)
+    sight_lines(ground.depth_m, 0.0, 0.0, reach_m)
+    bearing = np.linspace(-np.pi, np.pi, SIGHT_ANGLES, endpoint=False)
+    rays = shapely.linestrings(np.stack([np.sin(bearing), np.cos(bearing)], axis=-1)[:, None] * [[0], [200]])
+    assert (reach_m[~shapely.intersects(rays, built)] > 200).all()
+    assert (reach_m[shapely.intersects(rays, built.buffer(-2.5))] < 200).all()

@@ -1,0 +1,294 @@
+"""What the tracker promises, on simulated walks."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import cellfix
+from cellfix import Beam, InputError, Position, Tracker
+from cellfix.beams.protractor import map_from_surveys
+from cellfix.beams.reports import BeamLog
+from cellfix.beams.survey import Survey
+from cellfix.evaluation.scores import errors
+from cellfix.simulation.scenario import simulate
+from cellfix.site.cells import Cells
+from cellfix.site.frame import bearing_and_distance
+from cellfix.tracking import batch
+from cellfix.tracking.fixes import Fixes, FixLog, circular_covariance
+
+FIELD = {"blockage": 0.2, "persistence_m": 2.5, "wild_share": 0.03}
+OPEN = {"buildings": False}
+FIRST = "walk000"
+
+
+def rows(record, which):
+    return type(record)(*(getattr(record, entry.name)[which] for entry in fields(record)))
+
+
+def joined(*records):
+    return type(records[0])(
+        *(np.concatenate([getattr(each, entry.name) for each in records]) for entry in fields(records[0]))
+    )
+
+
+def track(town, scenario, log=None, cells=None, **options):
+    log = BeamLog({FIRST: log}) if log is not None else scenario.log
+    options = {"fixes": scenario.start, "buildings": scenario.city.buildings()} | options
+    return cellfix.track(log, cells or scenario.city.cells, town.map, **options)
+
+
+def score(town, scenario, **options):
+    return cellfix.evaluate(track(town, scenario, **options), scenario.truth)
+
+
+@pytest.fixture(scope="module")
+def field(town):
+    return town.walks(8, walk={"stops_per_minute": 0.3}, radio=FIELD, city={"skew_deg": 20})
+
+
+@pytest.fixture(scope="module")
+def one(town):
+    return town.walks(radio=FIELD, seed=3)
+
+
+def test_the_default_halves_the_papers_error_and_smoothing_gains_more(town, field):
+    paper, live, smooth = score(town, field, method="mm-noloc"), score(town, field), score(town, field, smooth=True)
+    assert smooth.median_m < 0.8 * live.median_m
+    assert live.median_m < 0.5 * paper.median_m
+    assert live.median_m < score(town, field, buildings=None).median_m
+    assert min(live.coverage, smooth.coverage) >= 0.9
+    assert live.median_radius95_m < 1.5 * live.p95_m
+
+
+@pytest.mark.parametrize("method", ["default", "mm-noloc"])
+def test_a_track_depends_only_on_its_own_past_and_the_seed(town, method):
+    scenario = town.walks(2, walk={"duration_s": 30})
+    both, reports = track(town, scenario, method=method).table, scenario.log.devices[FIRST]
+    early = track(town, scenario, rows(reports, reports.time_s < reports.time_s[0] + 15), method=method).table
+    assert early.equals(both.head(len(early)))
+    assert not track(town, scenario, method=method, seed=1).table.equals(both)
+
+
+def test_the_live_tracker_equals_the_batch_through_fixes_and_a_gap(town, one):
+    reports, gnss = one.log.devices[FIRST], rows(one.gnss.devices[FIRST], slice(0, 30))
+    reports = rows(reports, np.abs(reports.time_s - reports.time_s[0] - 60) > 7.3)
+    table = track(town, one, reports, fixes=FixLog({FIRST: gnss})).table
+    stream = [
+        Position(*fix[:3], covariance_m2=fix[3])
+        for fix in zip(gnss.time_s, gnss.lat, gnss.lon, gnss.covariance_m2, strict=True)
+    ]
+    stream += [Beam(*report) for report in zip(reports.time_s, reports.pci, reports.ssb, strict=True)]
+    tracker = Tracker(one.city.cells, town.map, one.city.buildings())
+    live = {round(each.time_s * 1e6): tracker.update(each)[1:] for each in sorted(stream, key=lambda each: each.time_s)}
+    batch_rows = {row[0]: row[1:] for row in table.drop("device").with_columns(pl.col("time").dt.epoch("us")).rows()}
+    assert live == {time_us: batch_rows[time_us] for time_us in live}
+    assert "coasting" in table["status"]
+    assert table["time"].diff().max().total_seconds() <= 1
+
+
+@pytest.mark.parametrize("every", [1, 5])
+def test_repeating_reports_at_50_hz_does_not_shrink_the_radius(town, one, every):
+    reports = one.log.devices[FIRST]
+    slow = rows(reports, np.rint(reports.time_s * 5) % every == 0)
+    copies = joined(*(replace(slow, time_s=slow.time_s + step / 50) for step in range(10 * every)))
+    fast = rows(copies, np.argsort(copies.time_s, kind="stable"))
+    radii_m = [cellfix.evaluate(track(town, one, log), one.truth).median_radius95_m for log in (slow, fast)]
+    assert radii_m[1] > 0.97 * radii_m[0]
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+@pytest.mark.parametrize("walked_s", [0, 60])
+def test_a_phone_parked_on_one_beam_neither_grows_sure_nor_drifts(town, walked_s, smooth):
+    one = town.walks(radio=FIELD | {"serving_only": True}, seed=3)
+    reports = one.log.devices[FIRST]
+    last = np.searchsorted(reports.time_s, reports.time_s[0] + walked_s)
+    parked = replace(rows(reports, np.full(3000, last)), time_s=reports.time_s[last] + np.arange(3000) / 5)
+    table = track(town, one, joined(rows(reports, slice(last)), parked), smooth=smooth).table.tail(3000)
+    error_m = bearing_and_distance(table["lat"], table["lon"], reports.lat[last], reports.lon[last])[1]
+    assert (error_m <= table["radius95_m"].to_numpy()).mean() > 0.95
+    assert error_m[300:].max() < 10
+    assert table["radius95_m"][-1] > 0.7 * table["radius95_m"][0]
+
+
+def found_within_a_minute(table):
+    """For each device: whether it is found after a minute, and how often the radius held until then."""
+    table = table.with_columns(elapsed_s=(pl.col("time") - pl.col("time").min().over("device")).dt.total_seconds())
+    found = table.filter(pl.col("elapsed_s").is_between(50, 60)).group_by("device").agg(pl.col("error_m").max() < 10)
+    return found["error_m"].mean(), (table["error_m"] <= table["radius95_m"]).mean()
+
+
+@pytest.mark.parametrize("method", ["default", "mm-noloc"])
+def test_it_starts_with_no_fix(town, method):
+    scenario = town.walks(10, city=OPEN, walk={"duration_s": 61})
+    found, held = found_within_a_minute(errors(track(town, scenario, fixes=(), method=method), scenario.truth))
+    assert found >= (0.9 if method == "default" else 0.7)
+    assert held >= 0.9 or method != "default"
+
+
+def test_it_recovers_from_a_300_m_jump(town):
+    scenario = town.walks(40, city=OPEN | {"blocks": 5}, walk={"duration_s": 61})
+    log, start, truth = BeamLog({}), FixLog({}), FixLog({})
+    for before in list(scenario.log.devices)[:10]:
+        first = scenario.log.devices[before]
+        after, second = min(
+            scenario.log.devices.items(),
+            key=lambda item: abs(
+                bearing_and_distance(first.lat[-1], first.lon[-1], item[1].lat[0], item[1].lon[0])[1] - 300
+            ),
+        )
+        shift_s = first.time_s[-1] + 0.2 - second.time_s[0]
+        log.devices[before] = joined(first, replace(second, time_s=second.time_s + shift_s))
+        start.devices[before], moved = scenario.start.devices[before], scenario.truth.devices[after]
+        truth.devices[before] = replace(moved, time_s=moved.time_s + shift_s)
+    found, held = found_within_a_minute(errors(cellfix.track(log, scenario.city.cells, town.map, fixes=start), truth))
+    assert found >= 0.9
+    assert held >= 0.9
+
+
+@pytest.mark.parametrize("drift_share", [0, 0.85])
+def test_gnss_with_outliers_helps_and_stays_honest(town, drift_share):
+    gnss = {"outlier_share": 0.1, "drift_share": drift_share, "accuracy_m": 8}
+    scenario = town.walks(6, radio=FIELD, gnss=gnss)
+    alone, fused = score(town, scenario), score(town, scenario, fixes=scenario.gnss)
+    assert fused.median_m < alone.median_m
+    assert fused.p95_m < alone.p95_m
+    assert fused.coverage >= 0.88
+    without_beams = cellfix.evaluate(cellfix.track(fixes=scenario.gnss), scenario.truth, scenario.gnss)
+    assert without_beams.p95_m < 0.25 * without_beams.gnss.p95_m
+    assert without_beams.coverage >= 0.85
+
+
+def test_a_first_fix_that_is_an_outlier_is_outvoted(town, one):
+    gnss = one.gnss.devices[FIRST]
+    wrong = replace(gnss, lat=gnss.lat + 150 / 111_200 * (np.arange(len(gnss)) == 0))
+    for log in ((), one.log):
+        result = cellfix.track(log, one.city.cells, town.map, fixes=FixLog({FIRST: wrong}))
+        assert errors(result, one.truth)["error_m"][15:].max() < 25
+
+
+def test_precise_fixes_give_a_precise_track(one):
+    truth, random = one.truth.devices[FIRST], np.random.default_rng(0)
+    noise_deg = random.normal(0, 0.1 / 111_200, (2, len(truth)))
+    fixes = Fixes(
+        truth.time_s,
+        truth.lat + noise_deg[0],
+        truth.lon + noise_deg[1] * 1.5,
+        np.full((len(truth), 1, 1), 0.01) * np.eye(2),
+    )
+    scores = cellfix.evaluate(cellfix.track(fixes=FixLog({FIRST: fixes})), one.truth)
+    assert scores.p95_m < 0.4
+    assert scores.coverage > 0.85
+
+
+def with_copy(cells, **changes):
+    """The sheet twice over, with the copy first."""
+    copy = replace(cells, **changes)
+    columns = [
+        np.concatenate([getattr(copy, name), getattr(cells, name)])
+        for name in ("pci", "lat", "lon", "azimuth_deg", "arfcn")
+    ]
+    return Cells(*columns, cells.site * 2, cells.beam_map * 2)
+
+
+def test_a_reused_pci_is_settled_by_position_or_carrier(town, one):
+    cells, reports = one.city.cells, one.log.devices[FIRST]
+    expected = track(town, one).table
+    assert track(town, one, cells=with_copy(cells, lat=cells.lat + 0.03)).table.equals(expected)
+    on_sub6 = with_copy(cells, azimuth_deg=cells.azimuth_deg + 90, arfcn=np.full(len(cells), 632_628, np.int32))
+    assert track(town, one, cells=on_sub6).table.equals(expected)
+    with pytest.raises(InputError, match="no position to choose by"):
+        track(town, one, cells=with_copy(cells, lat=cells.lat + 0.03), fixes=())
+    scattered = with_copy(cells, lat=cells.lat + 0.02 * (1 + np.arange(len(cells))))
+    assert errors(track(town, one, reports, scattered, fixes=()), one.truth)["error_m"].tail(20).max() < 20
+
+
+def test_reports_that_cannot_be_used_are_counted_and_change_nothing(town, one):
+    reports, unknown = one.log.devices[FIRST], next(pci for pci in range(1008) if pci not in one.city.cells.pci)
+    reports = rows(reports, town.map.seen[reports.ssb])
+    some = rows(reports, slice(5, 50, 5))
+    bad = [
+        replace(some, **{name: np.full(9, value)})
+        for name, value in (("pci", unknown), ("ssb", 63), ("arfcn", 632_628))
+    ]
+    mixed = joined(reports, *bad)
+    result = track(town, one, rows(mixed, np.argsort(mixed.time_s, kind="stable")))
+    assert result.table.equals(track(town, one, reports).table)
+    assert sorted(result.skipped.values()) == [9, 9, 9]
+    with pytest.raises(InputError, match="no beam report could be used: 9 × PCI"):
+        track(town, one, bad[0])
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+@pytest.mark.parametrize("method", ["default", "mm-noloc"])
+def test_a_long_gap_is_lost_and_then_found_again(town, one, smooth, method):
+    reports = one.log.devices[FIRST]
+    table = track(
+        town, one, joined(reports, replace(reports, time_s=reports.time_s + 900)), smooth=smooth, method=method
+    ).table
+    assert np.isfinite(table.select(pl.col(pl.Float64)).to_numpy()).all()
+    middle = table.filter((pl.col("time").dt.epoch("s") - reports.time_s[0]).is_between(400, 600))
+    assert set(middle["status"]) == {"lost"}
+    assert middle["radius95_m"].min() > 300
+    error_m = bearing_and_distance(table["lat"][-1], table["lon"][-1], reports.lat[-1], reports.lon[-1])[1]
+    assert error_m < (20 if method == "default" else 100)
+
+
+def test_a_wild_time_is_refused_before_it_fills_the_memory(town, one):
+    reports = one.log.devices[FIRST]
+    with pytest.raises(InputError, match="limit of 7 days"):
+        track(town, one, replace(reports, time_s=reports.time_s + 3e7 * (np.arange(len(reports)) > 500)))
+
+
+def test_smoothing_in_blocks_loses_little(town, one, monkeypatch):
+    whole = track(town, one, smooth=True)
+    monkeypatch.setattr(batch, "_BLOCK_KNOTS", 30)
+    monkeypatch.setattr(batch, "_LOOK_AHEAD_KNOTS", 60)
+    in_blocks = track(town, one, smooth=True)
+    assert in_blocks.table["time"].equals(whole.table["time"])
+    assert cellfix.evaluate(in_blocks, one.truth).median_m < cellfix.evaluate(whole, one.truth).median_m + 0.7
+
+
+@pytest.mark.parametrize(("lat", "lon"), [(-33.9, 151.2), (0.0, 180.0), (42.35, -72.0), (84.0, 20.0)])
+def test_it_works_in_any_hemisphere_and_across_zones(town, lat, lon):
+    assert score(town, town.walks(2, city={"lat": lat, "lon": lon, "blocks": 2}), smooth=True).median_m < 2
+
+
+def test_a_drive_leaves_its_first_frame_far_behind(town):
+    scenario = town.walks(3, city={"blocks": 12}, walk={"shape": "straight", "pace_mps": 12, "rate_hz": 10})
+    scores = score(town, scenario, motion="drive")
+    assert scores.median_m < 5
+    assert scores.coverage > 0.88
+
+
+def test_cells_may_have_their_own_map_with_a_pci_per_gnb(town, tmp_path):
+    def whole_gnb(survey):
+        turns = np.repeat([0, 1, 2], len(survey.ssb))
+        ssb = (np.tile(survey.ssb, 3) + 20 * turns) % 64
+        return Survey(survey.name, (np.tile(survey.angle_deg, 3) + 120 * turns) % 360, ssb, np.ones(len(ssb)))
+
+    surveys = [whole_gnb(survey) for survey in town.surveys]
+    map_from_surveys(surveys[:4]).save(tmp_path / "whole.map")
+    scenario = simulate(surveys[4:], 2)
+    cells = replace(scenario.city.cells, beam_map=(str(tmp_path / "whole.map"),) * len(scenario.city.cells))
+    assert len(set(cells.site)) == len(cells)
+    assert score(town, scenario, cells=cells).median_m < 3
+
+
+def test_the_tracker_refuses_nonsense_and_counts_late_measurements():
+    tracker = Tracker()
+    assert tracker.fix_at(5) is None
+    first = tracker.update(Position(10, 48, 2, accuracy_m=5))
+    assert first.radius95_m == pytest.approx(2.448 * circular_covariance(5)[0, 0] ** 0.5, rel=0.12)
+    assert tracker.update(Position(9, 49, 2)) == first
+    assert tracker.skipped.total() == 1
+    for bad in (
+        Position(np.nan, 0, 1),
+        Position(11, 91, 0),
+        Position(11, 48, 2, -1),
+        Position(11, 48, 2, 1, -np.eye(2)),
+        Beam(11, 1, 64),
+    ):
+        with pytest.raises(InputError):
+            tracker.update(bad)
