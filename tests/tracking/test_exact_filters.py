@@ -71,7 +71,7 @@ def test_motion_and_fixes_agree_with_a_kalman_filter(white):
         gain = covariance @ sees.T @ np.linalg.inv(sees @ covariance @ sees.T + white * stated)
         mean, covariance = mean + gain @ (fix_m - sees @ mean), covariance - gain @ sees @ covariance
 
-        coast(cloud.state, step_s, 0.5, 0.5, 0.0, int(random.integers(2**32)))
+        coast(cloud.state, step_s, 0.5, 0.5, 0.0, 0.0, int(random.integers(2**32)))
         source.weigh(cloud, cloud.summarise(False), time_s, fix_m, stated, white, step)
         cloud.normalise()
         cloud.resample(random.random())

@@ -10,6 +10,7 @@ from cellfix.site.frame import Floats
 
 _U_TURN_SHARE = 0.08
 _STRAIGHT_ON_SHARE = 0.45
+_WOBBLE_S = (4.0, 30.0)
 _STOP_S = (5.0, 45.0)
 _WALL_CLEARANCE_M = 1.5
 
@@ -40,7 +41,7 @@ def make_walk(city: City, settings: WalkSettings, random: np.random.Generator) -
     duration_s = settings.duration_s * (1 + settings.duration_spread * random.uniform(-1, 1))
     time_s = np.arange(int(duration_s * settings.rate_hz) + 1) / settings.rate_hz
     pace_mps = settings.pace_mps * random.uniform(0.8, 1.2)
-    speed_mps = pace_mps * np.exp(settings.pace_wobble * slow_noise(time_s, 20, random))
+    speed_mps = pace_mps * np.exp(settings.pace_wobble * slow_noise(time_s, random.uniform(*_WOBBLE_S), random))
     for start_s in random.uniform(0, duration_s, random.poisson(settings.stops_per_minute * duration_s / 60)):
         speed_mps[slice(*np.searchsorted(time_s, [start_s, start_s + random.uniform(*_STOP_S)]))] = 0
     travelled_m = np.concatenate([[0], np.cumsum(speed_mps[:-1])]) / settings.rate_hz

@@ -12,9 +12,9 @@ from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import Summary
 from cellfix.tracking.vector_math import Column
 
-SURVEY_WORTH = 3.0  # in panels
-DRAWS_FOR_HALF = 10.0  # a panel seen in this many draws at an angle counts half there
-SPREAD_DEG = 3.0
+_SURVEY_WORTH = 3.0  # in panels
+_DRAWS_FOR_HALF = 10.0  # a panel seen in this many draws at an angle counts half there
+_SPREAD_DEG = 3.0
 _SURE_WITHIN_DEG = 15.0
 _MOST_PANELS = 64
 _SLICES = 144
@@ -53,8 +53,8 @@ class Adaptation:
         if not others or not panel.beam_map.angle_error_deg:
             return tables
         counts = np.stack(others)
-        spread = np.exp(-0.5 * ((_CENTRES_DEG[:, None] - _CENTRES_DEG) / SPREAD_DEG) ** 2).astype(np.float32)
+        spread = np.exp(-0.5 * ((_CENTRES_DEG[:, None] - _CENTRES_DEG) / _SPREAD_DEG) ** 2).astype(np.float32)
         nearby = counts.sum(-1) @ spread
-        shares = spread @ (counts / (DRAWS_FOR_HALF + nearby)[..., None]).sum(0)
-        mixed = SURVEY_WORTH * panel.beam_map.probability + shares[_SLICE_OF_ANGLE]
+        shares = spread @ (counts / (_DRAWS_FOR_HALF + nearby)[..., None]).sum(0)
+        mixed = _SURVEY_WORTH * panel.beam_map.probability + shares[_SLICE_OF_ANGLE]
         return tables._replace(probability=robust(mixed, flatten=True))

@@ -16,7 +16,7 @@ RANGE_BINS = 256
 _BINS_PER_ROOT_M = 8  # bins are even in the root of the range: 2.5 m wide at 100 m, and they end at 1 km
 RANGES_M = ((np.arange(RANGE_BINS) + 0.5) / _BINS_PER_ROOT_M) ** 2
 _HEARD_FAR_AWAY = 0.003
-LEAK_FLOOR = 0.02
+_LEAK_FLOOR = 0.02
 
 # Candidate curves of P(heard | range, in sight): a share heard close by, which fades around a reach.
 _REACH_M, _FADE, _NEAR_SHARE = np.array(
@@ -48,7 +48,7 @@ class Audibility:
         np.maximum(self.log_posterior, -25, out=self.log_posterior)  # so that it can follow a change of district
         posterior = np.exp(self.log_posterior)
         self.in_sight: Floats = _CURVES @ (posterior / posterior.sum())
-        leak = min(max(self.heard_hidden / self.expected_hidden, LEAK_FLOOR), 1)
+        leak = min(max(self.heard_hidden / self.expected_hidden, _LEAK_FLOOR), 1)
         self.chance = np.concatenate([self.in_sight, _HEARD_FAR_AWAY + leak * (self.in_sight - _HEARD_FAR_AWAY)])
         self.reach_m = float(RANGES_M[max(int((self.in_sight > 0.03).sum()) - 1, 0)])
         self._unapplied = 0.0

@@ -11,7 +11,7 @@ from cellfix.beams.reports import SSB_COUNT
 from cellfix.tracking.vector_math import Column
 
 WILD_SHARE = 0.06
-_FLATTENING = 0.7  # gNBs agree on which beams occur at an angle more than on how often
+_FLATTENING = 0.63  # gNBs agree on which beams occur at an angle more than on how often
 _BEHIND_PANEL = 0.02
 _SECTOR_EDGES = ((0.6, 0.2), (0.4, 1.2))  # shares, and widths in azimuth errors
 

@@ -16,10 +16,10 @@ from cellfix.tracking.settings import Settings
 from cellfix.tracking.vector_math import Column, kernel
 from cellfix.tracking.world import World
 
-INDOOR_PENALTY_PER_S = 6.0
-FROZEN_SHARE = 0.75
-ROUTE_MEMORY = 8.0  # in route widths
-WIDE_WANDER = 0.008
+_INDOOR_PENALTY_PER_S = 6.0  # in log weight
+_FROZEN_SHARE = 0.75  # of stops, during which the beams do not change
+_ROUTE_MEMORY_PER_M2 = 5.5  # times the squared width: the travel over which a device drifts across a route
+_WIDE_WANDER = 0.008  # as a share of the radius
 
 
 class Belief:
@@ -71,14 +71,14 @@ class Belief:
                 motion.pace_mps,
                 motion.pace_spread,
                 motion.noise_spread,
-                FROZEN_SHARE,
+                _FROZEN_SHARE,
                 ground.depth_m,
                 ground.direction,
                 self.key(),
             )
         # A wide cloud has few particles in each place, so their copies must part sooner.
-        wander_m = motion.wander_m if plain else max(motion.wander_m, WIDE_WANDER * min(last.radius95_m, 100))
-        coast(cloud.state, step_s, motion.along_mps, motion.across_mps, wander_m, self.key())
+        wander_m = motion.wander_m if plain else max(motion.wander_m, _WIDE_WANDER * min(last.radius95_m, 100))
+        coast(cloud.state, step_s, motion.along_mps, motion.across_mps, wander_m, motion.settle_rate, self.key())
         self._weigh_ground(step_s, last.speed_mps * step_s)
 
     def favour_frozen(self, log_odds: float) -> None:
@@ -99,9 +99,9 @@ class Belief:
     def _weigh_ground(self, step_s: float, travelled_m: float) -> None:
         cloud, ground = self.cloud, self.around.ground
         if len(ground.depth_m):
-            weigh_buildings(cloud.state, cloud.log_weight, cloud.index, ground.depth_m, INDOOR_PENALTY_PER_S * step_s)
+            weigh_buildings(cloud.state, cloud.log_weight, cloud.index, ground.depth_m, _INDOOR_PENALTY_PER_S * step_s)
         if len(ground.route):
-            kept = math.exp(-travelled_m / (ROUTE_MEMORY * self.around.world.route_width_m))
+            kept = math.exp(-travelled_m / (_ROUTE_MEMORY_PER_M2 * self.around.world.route_width_m**2))
             weigh_routes(cloud.state, cloud.log_weight, cloud.index, ground.route, kept, self.time_sign)
 
 

@@ -25,8 +25,8 @@ COASTS_AFTER_S = 3.0
 GIVES_UP_AFTER_S = 120.0
 LOST_RADIUS_M = 60.0
 FARTHEST_CELL_M = 1000.0
-DOUBT_TO_WARN = 5.0
-DOUBT_TO_SEARCH = 9.0
+_DOUBT_TO_WARN = 5.0
+_DOUBT_TO_SEARCH = 9.0
 _SEARCH_SPREAD_M = 20.0
 _DOUBT_PER_OUTLIER = 2.0
 _CLOCK_TOLERANCE_S = 1e-3
@@ -88,9 +88,9 @@ class Filter:
             radius_m *= self.hearing.persistence.radius_scale if self.beams_used else 1
         if silent_s > GIVES_UP_AFTER_S:
             radius_m, ahead_s = radius_m + ahead_s * self.settings.motion.top_speed_mps, 0
-        if self._doubt > DOUBT_TO_WARN:
+        if self._doubt > _DOUBT_TO_WARN:
             radius_m = max(radius_m, self._doubted_m)
-        if radius_m > LOST_RADIUS_M or self._doubt > DOUBT_TO_WARN or silent_s > GIVES_UP_AFTER_S:
+        if radius_m > LOST_RADIUS_M or self._doubt > _DOUBT_TO_WARN or silent_s > GIVES_UP_AFTER_S:
             status = "lost"
         else:
             status = "coasting" if silent_s > COASTS_AFTER_S else "tracking"
@@ -126,7 +126,7 @@ class Filter:
         self._summary = None
 
     def _raise_doubt(self, log_odds: float, distance_m: float) -> None:
-        self._doubt = min(max(self._doubt + log_odds, 0), 2 * DOUBT_TO_SEARCH)
+        self._doubt = min(max(self._doubt + log_odds, 0), 2 * _DOUBT_TO_SEARCH)
         if log_odds > 0:
             self._doubted_m = max(self._doubted_m, distance_m)
         elif self._doubt == 0:
@@ -178,8 +178,8 @@ class Filter:
         beyond = (range_m - belief.prior.radius95_m) / reach_m - 1
         self._raise_doubt(self.hearing.weigh_report(belief, panel, beam.ssb, beam.time_s), range_m + reach_m)
         if beyond > 0.1:
-            self._raise_doubt(min(10 * beyond, DOUBT_TO_WARN + 1), range_m + reach_m)
-        if self._doubt > DOUBT_TO_SEARCH:
+            self._raise_doubt(min(10 * beyond, _DOUBT_TO_WARN + 1), range_m + reach_m)
+        if self._doubt > _DOUBT_TO_SEARCH:
             if range_m > 2 * MOVES_AFTER_M:
                 belief.move_frame(self._frame_at(panel.row))
                 panel = belief.around.panels([panel.row])[0]
@@ -233,7 +233,7 @@ class Filter:
         sound = source.weigh(belief.cloud, belief.prior, fix.time_s, place_m, covariance_m2, white, belief.key())
         away_m = math.hypot(place_m[0] - belief.prior.east_m, place_m[1] - belief.prior.north_m)
         self._raise_doubt(_DOUBT_PER_OUTLIER * elapsed_s * (1 - 2 * sound), away_m + 3 * np.trace(covariance_m2) ** 0.5)
-        if self._doubt > DOUBT_TO_SEARCH:
+        if self._doubt > _DOUBT_TO_SEARCH:
             if away_m > FARTHEST_CELL_M:
                 self.start_at(fix.time_s, fix.lat, fix.lon, covariance_m2)
             else:

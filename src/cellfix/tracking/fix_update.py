@@ -12,7 +12,7 @@ from cellfix.site.frame import Floats
 from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Cloud, Summary
 from cellfix.tracking.vector_math import Column, exp, kernel, log, normal_pair
 
-DRIFT_S = 40.0
+_DRIFT_S = 40.0  # how long a receiver's error lasts
 _START_MEMORY_S = 2.5
 _OUTLIER_SHARE = 0.05
 _OUTLIER_SPREAD_M = 80.0
@@ -66,7 +66,7 @@ class FixSource:
                     - (time_s - self.time_s) * cloud.state[MOVING] * cloud.state[EAST_MPS : NORTH_MPS + 1]
                 )
                 cloud.state[self.row :], self.drift_variance = (white - 1) * whiten @ began_m, white
-        kept = math.exp(-(time_s - self.time_s) / DRIFT_S)
+        kept = math.exp(-(time_s - self.time_s) / _DRIFT_S)
         self.time_s = time_s
         self.drift_variance = 1 - kept**2 * (1 - self.drift_variance)
         drift = (1 - white) * self.drift_variance

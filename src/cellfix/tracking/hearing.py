@@ -10,10 +10,10 @@ from cellfix.tracking.belief import Belief
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.persistence import Persistence
 
-SILENT_M = 7.0
-SHADOW_M = 5.0  # whether a site is heard is a fresh observation after about this much travel
-LEARN_M = 6.0
-ROLL_CALL_S = 0.55
+_SILENT_M = 7.0  # and its being silent after this much
+_SHADOW_M = 6.0  # a site's being heard is a fresh observation after this much travel
+_LEARN_M = 6.0  # the same, for learning how far sites carry
+_ROLL_CALL_S = 0.55
 _MOST_SILENT_SITES = 10
 _MOST_DOUBT_PER_REPORT = 2.0
 
@@ -49,9 +49,9 @@ class Hearing:
     def roll_call(self, belief: Belief, time_s: float) -> float:
         """Weigh which sites were heard lately and which were not, if it is time to. A silent log says nothing."""
         elapsed_s = time_s - self.roll_call_s
-        if elapsed_s < ROLL_CALL_S or not self.heard:
+        if elapsed_s < _ROLL_CALL_S or not self.heard:
             return 0.0
-        elapsed_s = min(elapsed_s, max(2 * ROLL_CALL_S, self.persistence.interval_s))
+        elapsed_s = min(elapsed_s, max(2 * _ROLL_CALL_S, self.persistence.interval_s))
         self.persistence.quiet_s += elapsed_s
         # Reports that never change are from a device that stands still, however likely the beam.
         belief.favour_frozen(0.3 * elapsed_s * (1 - self.persistence.liveliness))
@@ -59,7 +59,7 @@ class Hearing:
         heard = {around.site_of.get(row) for row in self.heard}
         self.heard, self.roll_call_s = set(), time_s
         travelled_m = device.speed_mps * elapsed_s * self.persistence.liveliness
-        power = min(travelled_m / SHADOW_M, 1)
+        power = min(travelled_m / _SHADOW_M, 1)
         ranges_m = [math.hypot(site.east_m - device.east_m, site.north_m - device.north_m) for site in around.sites]
         doubt, silent = 0.0, 0
         for range_m, site in sorted(zip(ranges_m, around.sites, strict=True), key=lambda pair: pair[0]):
@@ -68,11 +68,11 @@ class Hearing:
             ):
                 continue
             chance, in_sight = audibility.weigh(
-                belief.cloud, site, site in heard, power if site in heard else min(travelled_m / SILENT_M, 1)
+                belief.cloud, site, site in heard, power if site in heard else min(travelled_m / _SILENT_M, 1)
             )
             if site in heard:
                 doubt += power * max(math.log(0.1 / chance), 0)
             audibility.learn(
-                range_m, in_sight, site in heard, min(travelled_m / LEARN_M, 1) / (1 + (device.radius95_m / 15) ** 2)
+                range_m, in_sight, site in heard, min(travelled_m / _LEARN_M, 1) / (1 + (device.radius95_m / 15) ** 2)
             )
         return doubt

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from cellfix.tracking.ground import NO_DIRECTION, square
-from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, UNSTEADY
+from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, PACE, UNSTEADY
 from cellfix.tracking.vector_math import Column, bearing_turns, inlined, kernel, log, normal_pair, uniform
 
 
@@ -20,6 +20,7 @@ class Motion(NamedTuple):
     across_mps: float
     wander_m: float = 0.0
     step_s: float = 0.2  # repeats that come faster than this are not worth a step
+    settle_rate: float = 0.0
     stop_rate: float = 0.0
     resume_rate: float = 0.0
     pace_change_rate: float = 0.0
@@ -28,28 +29,29 @@ class Motion(NamedTuple):
     corner_turn_rate: float = 0.0  # tried where there are buildings; only turns into a clear street happen
     veer_rate: float = 0.0
     align_rate: float = 0.0
-    noise_spread: float = 0.0  # of the logarithm of each particle's own scale for the noises
+    noise_spread: float = 0.0  # of the logarithm of each particle's own scale for `along_mps`
     slip_rate: float = 0.0  # the logger loses a moment without its clock showing it
-    mood_rate: float = 0.0  # that scale is drawn again
+    mood_rate: float = 0.0  # the pace shifts a little, and sometimes that scale is drawn again
 
 
 WALK = Motion(
     pace_mps=1.3,
     pace_spread=0.3,
     top_speed_mps=3.0,
-    along_mps=0.010,
-    across_mps=0.005,
-    wander_m=0.15,
+    along_mps=0.035,
+    across_mps=0.007,
+    wander_m=0.1,
+    settle_rate=1 / 15,
     stop_rate=1 / 300,
     resume_rate=1 / 14,
     pace_change_rate=1 / 500,
     u_turn_rate=1 / 700,
-    turn_rate=1 / 120,
+    turn_rate=1 / 100,
     corner_turn_rate=1 / 40,
-    veer_rate=1 / 300,
+    veer_rate=1 / 200,
     align_rate=1 / 4,
-    noise_spread=0.9,
-    mood_rate=1 / 200,
+    noise_spread=0.7,
+    mood_rate=1 / 40,
 )
 DRIVE = Motion(
     pace_mps=6.0,
@@ -67,7 +69,7 @@ DRIVE = Motion(
     veer_rate=1 / 25,
     align_rate=1.0,
     noise_spread=0.5,
-    mood_rate=1 / 10,
+    mood_rate=1 / 3,
     slip_rate=1 / 8,
 )
 
@@ -80,25 +82,32 @@ _ALIGNS_WITHIN = np.radians(20)
 
 
 @kernel
-def coast(state: Column, step_s: float, along_mps: float, across_mps: float, wander_m: float, key: int) -> None:
-    """Equation 2 of mm-NOLOC: x ← x + (v + Δv/2) Δt and v ← v + Δv, with Gaussian Δv of variance noise² Δt."""
+def coast(
+    state: Column, step_s: float, along_mps: float, across_mps: float, wander_m: float, settle_rate: float, key: int
+) -> None:
+    """Equation 2 of mm-NOLOC: x ← x + (v + Δv/2) Δt and v ← v + Δv, with Gaussian Δv of variance noise² Δt.
+
+    Unlike in the paper, the speed may also settle back to the particle's own pace.
+    """
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
-    moving, unsteady, step, count = state[MOVING], state[UNSTEADY], f32(step_s), state.shape[1]
+    moving, unsteady, pace, step, count = state[MOVING], state[UNSTEADY], state[PACE], f32(step_s), state.shape[1]
     along, across = f32(along_mps * np.sqrt(step_s)), f32(across_mps * np.sqrt(step_s))
+    settle = f32(settle_rate * step_s)
     for i in range(count):
         forward, sideways = normal_pair(key, 2 * i)
         x_mps, y_mps = east_mps[i] + f32(1e-9), north_mps[i]
-        scale = moving[i] * unsteady[i] / np.sqrt(x_mps * x_mps + y_mps * y_mps + f32(1e-30))
-        x_change = scale * (along * forward * x_mps + across * sideways * y_mps)
-        y_change = scale * (along * forward * y_mps - across * sideways * x_mps)
+        speed = np.sqrt(x_mps * x_mps + y_mps * y_mps + f32(1e-30))
+        faster = (along * unsteady[i] * forward + settle * (pace[i] - speed)) * moving[i] / speed
+        turned = across * sideways * moving[i] / speed
+        x_change, y_change = faster * x_mps + turned * y_mps, faster * y_mps - turned * x_mps
         east[i] += moving[i] * step * (x_mps + f32(0.5) * x_change)
         north[i] += moving[i] * step * (y_mps + f32(0.5) * y_change)
         east_mps[i], north_mps[i] = x_mps + x_change, y_mps + y_change
     if wander_m > 0:
         width = f32(wander_m * np.sqrt(12 * step_s))  # uniform steps soon add up to a Gaussian
         for i in range(count):
-            east[i] += moving[i] * unsteady[i] * width * (uniform(key, 2 * (count + i)) - f32(0.5))
-            north[i] += moving[i] * unsteady[i] * width * (uniform(key, 2 * (count + i) + 1) - f32(0.5))
+            east[i] += moving[i] * width * (uniform(key, 2 * (count + i)) - f32(0.5))
+            north[i] += moving[i] * width * (uniform(key, 2 * (count + i) + 1) - f32(0.5))
 
 
 @inlined
@@ -158,8 +167,10 @@ def manoeuvre(
             state[MOVING, i], state[FROZEN, i] = 0, choice < frozen_share
         elif event == _PACE:
             speed = pace_mps * np.exp(pace_spread * noise) if choice < 0.5 else speed * np.exp(0.15 * noise)
+            state[PACE, i] = speed
         elif event == _MOOD:
-            state[UNSTEADY, i] = np.exp(noise_spread * noise)
+            state[UNSTEADY, i] = np.exp(noise_spread * noise) if choice < 0.25 else state[UNSTEADY, i]
+            state[PACE, i] *= np.exp(0.04 * side)
         elif event == _SLIP:
             state[EAST, i], state[NORTH, i] = x + choice * _LONGEST_SLIP_S * x_mps, y + choice * _LONGEST_SLIP_S * y_mps
         elif event == _U_TURN:

@@ -10,10 +10,11 @@ from cellfix.tracking.vector_math import Column, Indices, exp, kernel
 
 # Rows of the state. A stopped particle keeps its velocity, to go on with; MOVING is 0 meanwhile.
 # FROZEN is 1 for a stop during which the beams do not change. ROUTE is the route prior already in the weight.
-# UNSTEADY scales the motion's noise, so that the filter learns how steadily this device moves.
-EAST, NORTH, EAST_MPS, NORTH_MPS, MOVING, FROZEN, UNSTEADY, ROUTE = range(8)
+# PACE is the speed that a walker returns to. UNSTEADY scales the noise about it, so that each walker's is learned.
+EAST, NORTH, EAST_MPS, NORTH_MPS, MOVING, FROZEN, UNSTEADY, PACE, ROUTE = range(9)
 KINEMATIC_ROWS = 4
-BASE_ROWS = 8
+BASE_ROWS = 9
+_MEAN_WITHIN_M = 2.0  # the geometric median treats particles this near as a mean would
 
 
 class Summary(NamedTuple):
@@ -131,7 +132,7 @@ def summarise(state: Column, weight: Column, median: bool, squared: Column) -> t
         pull_x = pull_y = pull = f32(0)
         for i in range(len(weight)):
             dx, dy = east[i] - x, north[i] - y
-            share = weight[i] / np.sqrt(dx * dx + dy * dy + f32(1))
+            share = weight[i] / np.sqrt(dx * dx + dy * dy + f32(_MEAN_WITHIN_M**2))
             pull_x += share * dx
             pull_y += share * dy
             pull += share

@@ -8,15 +8,15 @@ from cellfix.tracking.beam_tables import BeamTables
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import Summary
 
-DRAWS_PER_ANGLE = 5.0  # fresh draws after which a panel's difference from the map outweighs chance
-ANGLE_MEMORY_DEG = 6.0
-MEMORY_S = 120.0
-POWER = 0.9
-SECTOR_M = 3.5
-STOP_POWER = 0.7
-RUN_DRAWS = 9.0
-STRAY_SHARE = 0.03  # of reports that differ from the held beam for a moment, even at a standstill
-CHANGE_WHILE_FROZEN = 0.03
+_DRAWS_PER_ANGLE = 7.0  # fresh draws after which a panel's difference from the map outweighs chance
+_ANGLE_MEMORY_DEG = 5.0  # that difference is new again after this turn of the bearing
+_MEMORY_S = 120.0  # or after this time
+_POWER = 0.95  # of a first draw
+_SECTOR_M = 4.5  # hearing the same panel is a fresh observation after this much travel
+_STOP_POWER = 0.7  # of the evidence for or against a stop
+_RUN_DRAWS = 9.0  # the map's worth, in draws, against a beam that goes on and on
+_STRAY_SHARE = 0.03  # of reports that differ from the held beam for a moment, even at a standstill
+_CHANGE_WHILE_FROZEN = 0.03  # lasting changes at a standstill, as a share of those on the move
 _FORGET_LINK_S = 60.0
 _RATE_MEMORY_S = 600.0
 
@@ -73,15 +73,15 @@ class Persistence:
         if link is None or time_s - link.time_s > _FORGET_LINK_S:
             self.links = {row: old for row, old in self.links.items() if time_s - old.time_s <= _FORGET_LINK_S}
             self.links[panel.row] = Link(time_s)
-            return Powers(1.0, POWER, 1.0)
+            return Powers(1.0, _POWER, 1.0)
         gap_s = time_s - link.time_s
         east_m, north_m = device.east_m - panel.east_m, device.north_m - panel.north_m
         range_m = math.hypot(east_m, north_m) + 1
         across_mps = abs(east_m * device.north_mps - north_m * device.east_mps) / range_m
         swept_deg = math.degrees((across_mps + 0.2 * device.speed_mps) * gap_s / range_m)
-        link.draws *= math.exp(-swept_deg / ANGLE_MEMORY_DEG - gap_s / MEMORY_S)
-        power = POWER * DRAWS_PER_ANGLE / (DRAWS_PER_ANGLE + link.draws)
-        sector_power = min(device.speed_mps * gap_s / SECTOR_M, 1) * self.liveliness
+        link.draws *= math.exp(-swept_deg / _ANGLE_MEMORY_DEG - gap_s / _MEMORY_S)
+        power = _POWER * _DRAWS_PER_ANGLE / (_DRAWS_PER_ANGLE + link.draws)
+        sector_power = min(device.speed_mps * gap_s / _SECTOR_M, 1) * self.liveliness
         if ssb in (link.last, link.held):
             return Powers(self.fresh_chance(gap_s), power * (1 - device.frozen_share) * self.liveliness, sector_power)
         return Powers(1.0, power, sector_power)
@@ -122,14 +122,14 @@ class Persistence:
             self.exposure_s = kept * self.exposure_s + min(link.exposure_s, 20)
             link.exposure_s = 0.0
             link.draws += 1
-            return 1.0, STOP_POWER * math.log(STRAY_SHARE / (STRAY_SHARE + change))
+            return 1.0, _STOP_POWER * math.log(_STRAY_SHARE / (_STRAY_SHARE + change))
         stays = 1 - fresh + fresh * chance
         drawn = fresh * chance / stays
         link.draws += drawn
         if ssb != held:
             link.held, link.run, self.quiet_s = ssb, 0.0, 0.0
-            return drawn, STOP_POWER * math.log(min(CHANGE_WHILE_FROZEN * (STRAY_SHARE + change) / STRAY_SHARE, 1))
+            return drawn, _STOP_POWER * math.log(min(_CHANGE_WHILE_FROZEN * (_STRAY_SHARE + change) / _STRAY_SHARE, 1))
         # The longer a beam lasts, the likelier that this panel favours it here, more than the map says.
         link.run += fresh
-        favoured = (RUN_DRAWS * chance + link.run) / (RUN_DRAWS + link.run)
-        return drawn, -STOP_POWER * math.log(1 - fresh + fresh * favoured)
+        favoured = (_RUN_DRAWS * chance + link.run) / (_RUN_DRAWS + link.run)
+        return drawn, -_STOP_POWER * math.log(1 - fresh + fresh * favoured)

@@ -9,7 +9,7 @@ from cellfix.tracking.beam_tables import BeamTables
 from cellfix.tracking.ground import NO_DIRECTION, Ground, squares
 from cellfix.tracking.motion import Motion
 from cellfix.tracking.neighbourhood import Panel
-from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, UNSTEADY
+from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, PACE, UNSTEADY
 from cellfix.tracking.vector_math import Column
 
 _STOPPED_SHARE = 0.1
@@ -62,4 +62,5 @@ def set_moving(state: Column, positions_m: Floats, motion: Motion, ground: Groun
         speed_mps = np.where(state[MOVING] == 0, np.minimum(speed_mps, 2), speed_mps)
     else:
         state[MOVING] = 1
+    state[PACE] = speed_mps
     state[EAST_MPS], state[NORTH_MPS] = speed_mps * np.sin(heading), speed_mps * np.cos(heading)

@@ -25,8 +25,8 @@ def algorithm_1(motion: Motion, noise_mps: float, wander_m: float, particles: in
 PRESETS = {
     ("default", "walk"): Settings(WALK),
     ("default", "drive"): Settings(DRIVE),
-    ("mm-noloc", "walk"): algorithm_1(WALK, noise_mps=0.3, wander_m=0.5),
-    ("mm-noloc", "drive"): algorithm_1(DRIVE, noise_mps=2.0, wander_m=0.5),
+    ("mm-noloc", "walk"): algorithm_1(WALK, noise_mps=0.2, wander_m=1.5),
+    ("mm-noloc", "drive"): algorithm_1(DRIVE, noise_mps=2.0, wander_m=1.5),
 }
 
 

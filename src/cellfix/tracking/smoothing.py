@@ -23,10 +23,10 @@ from cellfix.tracking.particles import (
 )
 from cellfix.tracking.vector_math import Column, kernel
 
-SAMPLE = 512
-KERNEL_WIDTH = 0.3
-VELOCITY_WIDTH = 0.12
-RADIUS_SCALE = 1.0
+_SAMPLE = 512
+_KERNEL_WIDTH = 0.3  # as a share of the clouds' joint spread
+_VELOCITY_WIDTH = 0.07  # as a share of the usual pace
+_RADIUS_SCALE = 1.08  # the two filters' errors are not quite independent
 _START_SPREAD_M = 15.0
 
 
@@ -41,7 +41,7 @@ def take_knot(tracker: Filter, time_s: float, without_routes: bool = False) -> K
     """The filter as it stands, carried forward to this time."""
     if (estimate := tracker.estimate(time_s)) is None or tracker.belief is None:
         return None
-    cloud, sample = tracker.belief.cloud, np.empty((BASE_ROWS, SAMPLE), f32)
+    cloud, sample = tracker.belief.cloud, np.empty((BASE_ROWS, _SAMPLE), f32)
     normalise(cloud.log_weight - cloud.state[ROUTE] if without_routes else cloud.log_weight, cloud.scratch[0])
     draw(cloud.state, cloud.scratch[0], 0.5, cloud.index, sample)
     sample[EAST_MPS : NORTH_MPS + 1] *= sample[MOVING]
@@ -88,12 +88,12 @@ def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
 
     both = np.concatenate([earlier.sample, later.sample], axis=1)
     precision = sum(np.linalg.inv(_covariance(side.summary)) for side in (first, second))
-    whiten = np.linalg.cholesky(np.linalg.inv(KERNEL_WIDTH**2 * 2 * np.linalg.inv(precision) + 0.05 * np.eye(2))).T
-    width_mps = VELOCITY_WIDTH * forward.settings.motion.pace_mps
+    whiten = np.linalg.cholesky(np.linalg.inv(_KERNEL_WIDTH**2 * 2 * np.linalg.inv(precision) + 0.05 * np.eye(2))).T
+    width_mps = _VELOCITY_WIDTH * forward.settings.motion.pace_mps
     scaled = np.concatenate([whiten @ both[: NORTH + 1], both[EAST_MPS:KINEMATIC_ROWS] / width_mps]).astype(f32)
     weight = _overlap(scaled)
     summary = Summary(*summarise(both, weight, True, np.empty_like(weight)))
-    radius_m = RADIUS_SCALE * forward.hearing.persistence.radius_scale * summary.radius95_m
+    radius_m = _RADIUS_SCALE * forward.hearing.persistence.radius_scale * summary.radius95_m
     status = (
         "lost"
         if radius_m > LOST_RADIUS_M
@@ -113,12 +113,12 @@ def _covariance(cloud: Summary) -> np.ndarray:
 @kernel
 def _overlap(scaled: Column) -> Column:
     """Weigh each half's particles by the other half's density there. Heavy tails bridge clouds that barely meet."""
-    weight = np.zeros(2 * SAMPLE, f32)
-    x, y, x_mps, y_mps = scaled[0, SAMPLE:], scaled[1, SAMPLE:], scaled[2, SAMPLE:], scaled[3, SAMPLE:]
-    other = np.zeros(SAMPLE, f32)
-    for i in range(SAMPLE):
+    weight = np.zeros(2 * _SAMPLE, f32)
+    x, y, x_mps, y_mps = scaled[0, _SAMPLE:], scaled[1, _SAMPLE:], scaled[2, _SAMPLE:], scaled[3, _SAMPLE:]
+    other = np.zeros(_SAMPLE, f32)
+    for i in range(_SAMPLE):
         total, own_x, own_y, own_x_mps, own_y_mps = f32(0), scaled[0, i], scaled[1, i], scaled[2, i], scaled[3, i]
-        for j in range(SAMPLE):
+        for j in range(_SAMPLE):
             apart = f32(1) + ((x[j] - own_x) * (x[j] - own_x) + (y[j] - own_y) * (y[j] - own_y)) * f32(1 / 6)
             unlike = f32(1) + (
                 (x_mps[j] - own_x_mps) * (x_mps[j] - own_x_mps) + (y_mps[j] - own_y_mps) * (y_mps[j] - own_y_mps)
@@ -129,9 +129,9 @@ def _overlap(scaled: Column) -> Column:
             other[j] += pair
         weight[i] = total
     total = f32(0)
-    for j in range(SAMPLE):
-        weight[SAMPLE + j] = other[j]
+    for j in range(_SAMPLE):
+        weight[_SAMPLE + j] = other[j]
         total += other[j]
-    for i in range(2 * SAMPLE):
+    for i in range(2 * _SAMPLE):
         weight[i] /= f32(2) * total
     return weight
