@@ -37,8 +37,9 @@ def test_normal_draws_are_normal_and_independent():
 def test_systematic_resampling_gives_each_particle_its_share(seed, offset, count):
     random = np.random.default_rng(seed)
     weight = random.dirichlet(np.full(200, 0.2)).astype(f32)
-    drawn = np.empty((1, count), f32)
-    draw(np.arange(200, dtype=f32)[None], weight, offset, np.empty(301, np.uint32), drawn)
+    drawn = np.empty((5, count), f32)
+    draw(np.tile(np.arange(200, dtype=f32), (5, 1)), weight, offset, np.empty(301, np.uint32), drawn)
+    assert (drawn == drawn[0]).all()
     assert np.abs(np.bincount(drawn[0].astype(int), minlength=200) - count * weight).max() < 1.001
 
 

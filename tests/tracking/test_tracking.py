@@ -292,3 +292,41 @@ def test_the_tracker_refuses_nonsense_and_counts_late_measurements():
     ):
         with pytest.raises(InputError):
             tracker.update(bad)
+
+
+def test_sites_that_are_listed_but_switched_off_do_not_mislead(town):
+    scenario = town.walks(6, city=OPEN)
+    cells = scenario.city.cells
+    off = cells.pci[np.arange(len(cells)) // 3 % 4 == 0]
+    log = BeamLog({name: rows(reports, ~np.isin(reports.pci, off)) for name, reports in scenario.log.devices.items()})
+    scores = cellfix.evaluate(cellfix.track(log, cells, town.map, fixes=scenario.start), scenario.truth)
+    assert scores.median_m < 2
+    assert scores.coverage > 0.9
+
+
+def test_fixes_well_inside_a_building_are_believed(one):
+    buildings = one.city.buildings()
+    lon, lat = buildings.footprints[5].centroid.coords[0]
+    tracker, random = Tracker(buildings=buildings), np.random.default_rng(0)
+    for second in range(120):
+        fix = tracker.update(Position(second, lat + random.normal(0, 2e-5), lon + random.normal(0, 3e-5), 4))
+        assert bearing_and_distance(fix.lat, fix.lon, lat, lon)[1] < 10
+
+
+def test_a_panels_second_carrier_is_not_more_evidence(town, one):
+    reports = rows(one.log.devices[FIRST], slice(100))
+    once, twice = (Tracker(one.city.cells, town.map) for _ in range(2))
+    for time_s, pci, ssb in zip(reports.time_s[1:], reports.pci[1:], reports.ssb[1:], strict=True):
+        first = twice.update(Beam(time_s, pci, ssb, 2_070_833))
+        if first and town.map.seen[ssb]:
+            assert twice.update(Beam(time_s, pci, (ssb + 1) % 24, 2_072_499)) == first
+        assert once.update(Beam(time_s, pci, ssb, 2_070_833)) == first
+
+
+def test_a_cell_that_the_sheet_places_far_away_does_not_drag_the_track(town):
+    scenario = town.walks(city=OPEN | {"blocks": 8})
+    reports, cells = scenario.log.devices[FIRST], scenario.city.cells
+    range_m = bearing_and_distance(reports.lat[-1], reports.lon[-1], cells.lat, cells.lon)[1]
+    stray = rows(reports, slice(len(reports) // 2, None, 4))
+    mixed = joined(reports, replace(stray, pci=np.full(len(stray), cells.pci[np.abs(range_m - 550).argmin()])))
+    assert score(town, scenario, log=rows(mixed, np.argsort(mixed.time_s, kind="stable"))).p95_m < 10

@@ -1,47 +1,24 @@
 """The `cellfix csi` commands."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from cellfix.cli.console import progress_bar
 from cellfix.cli.options import Columns, DateOrder, Zone, read_options
 from cellfix.csi.networks import DEFAULT_NETWORK, NETWORKS
-from cellfix.csi.progress import Report
 from cellfix.errors import InputError
 from cellfix.storage import check_output
 
 app = typer.Typer(help="Locate from the channel state that several stations measure.", no_args_is_help=True)
 
 _AXES_HELP = "The array's axes in order, from: sample, station, antenna, subcarrier, fft_subcarrier, complex, 1."
-_LOG_LINES = 20
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 Seed = Annotated[int, typer.Option(help="The seed of every random choice.")]
 Variable = Annotated[str | None, typer.Option(metavar="NAME", help="Which array, in a file that holds several.")]
-
-
-@contextmanager
-def _progress() -> Iterator[Report]:
-    """A bar on a terminal, and a line now and then in a log."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console, logged = Console(stderr=True), 0
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("starting", total=1)
-
-        def report(share: float, words: str) -> None:
-            nonlocal logged
-            bar.update(task, completed=share, description=words)
-            if not console.is_terminal and int(share * _LOG_LINES) > logged:
-                logged = int(share * _LOG_LINES)
-                typer.echo(f"{share:4.0%} {words}", err=True)
-
-        yield report
 
 
 def _settings(flag: str, pairs: list[str] | None) -> dict[str, Any]:
@@ -82,7 +59,7 @@ def simulate(
     chosen = Solver.checked("--solver", {"name": solver, "rays": rays, **effects})
     options = read_options(zone, columns=columns, date_order=date_order)
     given = read_samples(at, options, positions="required") if at else None
-    with _progress() as report:
+    with progress_bar() as report:
         unheard = simulate_csi(
             site, output, count=count, at=given, solver=chosen, seed=seed, cluster=cluster, report=report
         )
@@ -147,7 +124,7 @@ def train(
         "batch_size": batch_size,
         "learning_rate": learning_rate,
     }
-    with _progress() as report:
+    with progress_bar() as report:
         model = train_csi(data, output, Recipe.checked("csi train", values), start=start, report=report)
     last = model.description.history[-1]
     typer.echo(
@@ -176,7 +153,7 @@ def locate(
     check_output(output, samples)
     options = read_options(zone, columns=columns, date_order=date_order)
     table = read_samples(samples, options, positions="ignored") if samples else None
-    with _progress() as report:
+    with progress_bar() as report:
         fixes = locate_csi(csi, Locator.load(model), output, axes=axes, variable=variable, samples=table, report=report)
     counts = ", ".join(f"{count:,} {status}" for status, count in Counter(fixes.status.tolist()).items())
     typer.echo(f"Wrote {output}: {counts}.")

@@ -23,6 +23,7 @@ from cellfix.tracking.measurements import Beam, Measurement, Position
 
 MAX_LINE_CHARACTERS = 65_536
 DEFAULT_DEVICE = "live"
+OWN = "own"  # the source of positions that stand in a report's own line
 MALFORMED = "malformed line"
 _NAMES = ("time", "device", "pci", "ssb", "arfcn", "lat", "lon", "accuracy_m", *COVARIANCE_COLUMNS)
 _LONGEST_NAME = 200
@@ -84,7 +85,8 @@ class StreamReader:
         time_s, device = parse_time(row.get("time", ""), self.options), str(row.get("device", DEFAULT_DEVICE)).strip()
         found: list[Measurement] = []
         if "lat" in row and (self.options.own_positions or "ssb" not in row):
-            found.append(_position(time_s + self.options.time_offset_s * ("ssb" in row), row))
+            fix = _position(time_s, row)
+            found.append(fix._replace(time_s=time_s + self.options.time_offset_s, source=OWN) if "ssb" in row else fix)
         if "ssb" in row:
             arfcn = _whole(row.get("arfcn", 0), MAX_ARFCN) or NO_ARFCN
             found.append(

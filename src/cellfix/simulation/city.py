@@ -4,20 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import NO_ARFCN, Cells
 from cellfix.site.frame import Floats, LocalFrame
+from cellfix.site.stations import Settings
 
 PCI_COUNT = 1008
 _POLE_CLEARANCE_M = (0.5, 4.0)  # from the walls of its corner
 
 
-class CitySettings(BaseModel):
+class CitySettings(Settings):
     """The shape of the streets, and where the gNBs stand."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     blocks: int = Field(default=6, ge=2, le=17, description="blocks along each side")
     spacing_m: float = Field(default=100, ge=20, le=2000, description="mean distance between corners")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from cellfix.beams.map import BeamMap, angle_bin
 from cellfix.beams.reports import SSB_COUNT, BeamReports
@@ -11,14 +11,13 @@ from cellfix.simulation.city import City
 from cellfix.simulation.walks import slow_noise
 from cellfix.site.cells import NO_ARFCN
 from cellfix.site.frame import Floats, wrap_deg
+from cellfix.site.stations import Settings
 
 _BLOCKAGE_S = 4.0
 
 
-class RadioSettings(BaseModel):
+class RadioSettings(Settings):
     """What a phone hears."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     range_m: float = Field(default=120, gt=0, le=2000)
     range_spread: float = Field(default=0, ge=0, le=1, description="relative change of range with shadowing")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from cellfix.beams.protractor import map_from_surveys
 from cellfix.beams.reports import BeamLog
@@ -14,16 +14,15 @@ from cellfix.simulation.city import City, CitySettings, make_city
 from cellfix.simulation.radio import RadioSettings, hear
 from cellfix.simulation.walks import WalkSettings, make_walk, slow_noise
 from cellfix.site.frame import Floats, LocalFrame
+from cellfix.site.stations import Settings
 from cellfix.tracking.fixes import Fixes, FixLog, circular_covariance
 
 START_TIME_S = 1_800_000_000.0
 MAX_REPORT_TIMES = 20_000_000
 
 
-class GnssSettings(BaseModel):
+class GnssSettings(Settings):
     """A receiver whose error drifts slowly, as real ones' does."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     accuracy_m: float = Field(default=5, gt=0, le=1000, description="68% radius")
     drift_share: float = Field(default=0.8, ge=0, le=1, description="share of the variance that drifts over about 30 s")

@@ -3,10 +3,11 @@
 from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from cellfix.simulation.city import City
 from cellfix.site.frame import Floats
+from cellfix.site.stations import Settings
 
 _U_TURN_SHARE = 0.08
 _STRAIGHT_ON_SHARE = 0.45
@@ -15,10 +16,8 @@ _STOP_S = (5.0, 45.0)
 _WALL_CLEARANCE_M = 1.5
 
 
-class WalkSettings(BaseModel):
+class WalkSettings(Settings):
     """How people walk."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     shape: Literal["straight", "u-turn", "turns"] = "turns"
     duration_s: float = Field(default=300, ge=5, le=200_000, description="mean duration")

@@ -35,7 +35,7 @@ def robust(shares: Column, flatten: bool) -> Column:
 
 @lru_cache(maxsize=64)
 def beam_tables(beam_map: BeamMap, as_published: bool) -> BeamTables:
-    """The published method takes the map as it is. The default one allows for a surveyed map's being of other panels."""
+    """The published method takes the map as it is. The default one allows that other panels were surveyed."""
     error_deg = 0.0 if as_published else beam_map.angle_error_deg
     probability = robust(beam_map.probability, flatten=error_deg > 0)
     # Most panels are listed well and some are not, so the sector's edge is sharp, with shoulders.

@@ -8,7 +8,7 @@ from numpy import float32 as f32
 
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.tracking import seeding
-from cellfix.tracking.ground import weigh_buildings, weigh_routes
+from cellfix.tracking.ground import squares, weigh_buildings, weigh_routes
 from cellfix.tracking.motion import coast, event_rates, manoeuvre
 from cellfix.tracking.neighbourhood import MOVES_AFTER_M, Neighbourhood
 from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, KINEMATIC_ROWS, NORTH, NORTH_MPS, Cloud, Summary
@@ -30,6 +30,7 @@ class Belief:
         self.cloud = Cloud(settings.particles)
         self.around = Neighbourhood(world, frame, not settings.as_published)
         self.random = np.random.default_rng(seed)
+        self._indoors = False
         self._keys = random.Random(seed)
         self.prior = Summary(*[0.0] * len(Summary._fields))  # before the present time's measurements
 
@@ -48,7 +49,7 @@ class Belief:
         cloud.resample(self._keys.random())
         fresh = np.empty((len(cloud.state), positions_m.shape[1]), f32)
         seeding.set_moving(fresh, positions_m, self.settings.motion, self.around.ground, self.random)
-        cloud.state[:, self.random.permutation(cloud.count)[: fresh.shape[1]]] = fresh
+        cloud.overwrite(self.random.permutation(cloud.count)[: fresh.shape[1]], fresh)
         self._weigh_ground(0.3, travelled_m=0)
         cloud.normalise()
         self.prior = self.summarise()
@@ -57,6 +58,7 @@ class Belief:
         """Resample if need be, and move on from the state that `last` sums up."""
         cloud, motion, plain = self.cloud, self.settings.motion, self.settings.as_published
         self.prior = last
+        self._indoors = self._indoors and self._depth_m(last.east_m, last.north_m) > 0
         if math.hypot(last.east_m, last.north_m) > MOVES_AFTER_M:
             self.move_frame(LocalFrame(*self.around.frame.place(last.east_m, last.north_m)))
         if cloud.normalise() < self.settings.resample_below:
@@ -81,6 +83,14 @@ class Belief:
         coast(cloud.state, step_s, motion.along_mps, motion.across_mps, wander_m, motion.settle_rate, self.key())
         self._weigh_ground(step_s, last.speed_mps * step_s)
 
+    def allow_indoors(self, place_m: Floats, covariance_m2: Floats) -> None:
+        """Lift the ban on buildings if a fix is well inside one, until the estimate is outdoors again."""
+        self._indoors |= self._depth_m(*place_m) > 1 + 2 * math.sqrt(np.trace(covariance_m2))
+
+    def _depth_m(self, east_m: float, north_m: float) -> float:
+        depth_m = self.around.ground.depth_m
+        return float(depth_m[squares(np.array([east_m]), np.array([north_m]))[0]]) if len(depth_m) else 0.0
+
     def favour_frozen(self, log_odds: float) -> None:
         """Weigh for or against a stop during which the beams do not change."""
         _add_scaled(self.cloud.log_weight, self.cloud.state[FROZEN], log_odds)
@@ -98,7 +108,7 @@ class Belief:
 
     def _weigh_ground(self, step_s: float, travelled_m: float) -> None:
         cloud, ground = self.cloud, self.around.ground
-        if len(ground.depth_m):
+        if len(ground.depth_m) and not self._indoors:
             weigh_buildings(cloud.state, cloud.log_weight, cloud.index, ground.depth_m, _INDOOR_PENALTY_PER_S * step_s)
         if len(ground.route):
             kept = math.exp(-travelled_m / (_ROUTE_MEMORY_PER_M2 * self.around.world.route_width_m**2))

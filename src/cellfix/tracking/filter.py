@@ -30,6 +30,9 @@ _DOUBT_TO_SEARCH = 9.0
 _SEARCH_SPREAD_M = 20.0
 _DOUBT_PER_OUTLIER = 2.0
 _CLOCK_TOLERANCE_S = 1e-3
+_BEYOND_REACH = 0.1  # as a share of the reach
+_TOGETHER_S = 0.7
+_TOO_FAR = "cell too far away to be heard"
 
 
 class Estimate(NamedTuple):
@@ -55,6 +58,8 @@ class Filter:
         self._doubt = 0.0  # running log odds that the cloud is in the wrong place
         self._doubted_m = 0.0  # how far away the measurements that raised it put the device
         self._sources: dict[str, FixSource] = {}
+        self._heard_s: dict[int, float] = {}  # by PCI
+        self._near_s = -math.inf  # when a cell within reach was last heard
         self._places = PlaceFinder(world)
 
     def blank(self) -> "Filter":
@@ -83,9 +88,7 @@ class Filter:
             return None
         self.coast_to(time_s)
         cloud, ahead_s, silent_s = self._summarise(), time_s - self.time_s, time_s - self._used_s
-        radius_m = cloud.radius95_m
-        if not self.settings.as_published:
-            radius_m *= self.hearing.persistence.radius_scale if self.beams_used else 1
+        radius_m = cloud.radius95_m * self.radius_scale
         if silent_s > GIVES_UP_AFTER_S:
             radius_m, ahead_s = radius_m + ahead_s * self.settings.motion.top_speed_mps, 0
         if self._doubt > _DOUBT_TO_WARN:
@@ -98,9 +101,15 @@ class Filter:
         summary = Summary(east_m, north_m, *cloud[2:7], radius_m, *cloud[8:])
         return Estimate(time_s, self.belief.around.frame, summary, status)
 
+    @property
+    def radius_scale(self) -> float:
+        """What the cloud's own 95% radius is multiplied by."""
+        return self.hearing.persistence.radius_scale if self.beams_used and not self.settings.as_published else 1.0
+
     def start_at(self, time_s: float, lat: float, lon: float, covariance_m2: Floats) -> None:
         """Forget the cloud, and draw a new one around a place."""
         belief = self._restart(time_s, LocalFrame(lat, lon))
+        belief.allow_indoors(np.zeros(2), covariance_m2)
         belief.scatter(seeding.around(np.zeros(2), covariance_m2, belief.cloud.count, belief.random))
 
     def _restart(self, time_s: float, frame: LocalFrame) -> Belief:
@@ -159,12 +168,21 @@ class Filter:
             return reason
         range_m = panel.distance_m(belief.prior.east_m, belief.prior.north_m)
         if range_m > FARTHEST_CELL_M + belief.prior.radius95_m or silent_s > GIVES_UP_AFTER_S:
-            return (
-                self._start_from_beam(beam, range_m) if silent_s > COASTS_AFTER_S else "cell too far away to be heard"
-            )
-        if self.hearing.persistence.repeats(
-            panel.row, beam.ssb, beam.time_s, self.settings.motion.step_s - _CLOCK_TOLERANCE_S
-        ):
+            return self._start_from_beam(beam, range_m) if silent_s > COASTS_AFTER_S else _TOO_FAR
+        reach_m = self.hearing.audibility.reach_m
+        beyond = (range_m - belief.prior.radius95_m) / reach_m - 1
+        if beyond < _BEYOND_REACH:
+            self._near_s = beam.time_s
+        elif beam.time_s - self._near_s < _TOGETHER_S and not self.settings.as_published:
+            # Near cells are heard too, so the device has not jumped: this PCI may be a cell that the sheet lacks.
+            if beyond > 1:
+                return _TOO_FAR
+            beyond = 0
+        if self._heard_s.get(beam.pci) == beam.time_s:
+            return "second carrier or beam of a cell at one time"
+        self._heard_s[beam.pci] = beam.time_s
+        step_s = self.settings.motion.step_s - _CLOCK_TOLERANCE_S
+        if self.hearing.persistence.repeats(panel.row, beam.ssb, beam.time_s, step_s):
             return ""
         around = belief.around
         self._step_to(beam.time_s)
@@ -174,19 +192,15 @@ class Filter:
             weigh_beam(belief, panel, beam_tables(panel.beam_map, True), beam.ssb, 1.0, 1.0, 1.0)
             return ""
 
-        reach_m = self.hearing.audibility.reach_m
-        beyond = (range_m - belief.prior.radius95_m) / reach_m - 1
         self._raise_doubt(self.hearing.weigh_report(belief, panel, beam.ssb, beam.time_s), range_m + reach_m)
-        if beyond > 0.1:
+        if beyond > _BEYOND_REACH:
             self._raise_doubt(min(10 * beyond, _DOUBT_TO_WARN + 1), range_m + reach_m)
         if self._doubt > _DOUBT_TO_SEARCH:
             if range_m > 2 * MOVES_AFTER_M:
                 belief.move_frame(self._frame_at(panel.row))
                 panel = belief.around.panels([panel.row])[0]
-            self._search(
-                belief,
-                self._along_beam(belief, panel, beam.ssb, int(belief.cloud.count * (0.8 if beyond > 0 else 0.3))),
-            )
+            count = int(belief.cloud.count * (0.8 if beyond > 0 else 0.3))
+            self._search(belief, self._along_beam(belief, panel, beam.ssb, count))
         return ""
 
     def _frame_at(self, row: int) -> LocalFrame:
@@ -201,7 +215,7 @@ class Filter:
         if self.belief and from_last_m is not None and (place is None or place[1] == 0):
             # One PCI alone may be a cell that the sheet lacks, so it cannot move a device farther than it can travel.
             if from_last_m > FARTHEST_CELL_M + (beam.time_s - self._used_s) * self.settings.motion.top_speed_mps:
-                return "cell too far away to be heard"
+                return _TOO_FAR
             nearest = self.belief.around.sender(beam.pci, beam.arfcn, 0, 0)
             if isinstance(nearest, Panel) and from_last_m < FARTHEST_CELL_M:
                 place = nearest.row, 0
@@ -212,12 +226,14 @@ class Filter:
             return reason
         belief = self._restart(beam.time_s, self._frame_at(row))
         belief.scatter(self._along_beam(belief, belief.around.panels([row])[0], beam.ssb, belief.cloud.count))
+        self._heard_s[beam.pci] = beam.time_s
         return ""
 
     def _absorb_fix(self, fix: Position) -> str:
         stated = circular_covariance(fix.accuracy_m) if fix.covariance_m2 is None else fix.covariance_m2
         covariance_m2, belief = np.asarray(stated, float), self.belief
-        if belief is None or fix.time_s - self._used_s > GIVES_UP_AFTER_S:
+        first_for_paper = self.settings.as_published and not self._sources
+        if belief is None or first_for_paper or fix.time_s - self._used_s > GIVES_UP_AFTER_S:
             self.start_at(fix.time_s, fix.lat, fix.lon, covariance_m2)
             self._sources[fix.source] = FixSource(time_s=fix.time_s, started_cloud=True)
             return ""
@@ -233,6 +249,8 @@ class Filter:
         sound = source.weigh(belief.cloud, belief.prior, fix.time_s, place_m, covariance_m2, white, belief.key())
         away_m = math.hypot(place_m[0] - belief.prior.east_m, place_m[1] - belief.prior.north_m)
         self._raise_doubt(_DOUBT_PER_OUTLIER * elapsed_s * (1 - 2 * sound), away_m + 3 * np.trace(covariance_m2) ** 0.5)
+        if sound > 0.5 or self._doubt > _DOUBT_TO_SEARCH:
+            belief.allow_indoors(place_m, covariance_m2)
         if self._doubt > _DOUBT_TO_SEARCH:
             if away_m > FARTHEST_CELL_M:
                 self.start_at(fix.time_s, fix.lat, fix.lon, covariance_m2)

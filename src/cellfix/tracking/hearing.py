@@ -14,6 +14,9 @@ _SILENT_M = 7.0  # and its being silent after this much
 _SHADOW_M = 6.0  # a site's being heard is a fresh observation after this much travel
 _LEARN_M = 6.0  # the same, for learning how far sites carry
 _ROLL_CALL_S = 0.55
+_LEARNS_WITHIN_M = 15.0  # a radius at which half as much is learned
+_OFF_AIR_ODDS = 0.02
+_SURPRISING_CHANCE = 0.1
 _MOST_SILENT_SITES = 10
 _MOST_DOUBT_PER_REPORT = 2.0
 
@@ -26,6 +29,7 @@ class Hearing:
     audibility: Audibility = field(default_factory=Audibility)
     adaptation: Adaptation = field(default_factory=Adaptation)
     heard: set[int] = field(default_factory=set)  # rows of the cell sheet, since the last roll call
+    off_air_odds: dict[int, float] = field(default_factory=dict)  # of the silent sites, by their first row
     roll_call_s: float = -math.inf
 
     def learned(self) -> "Hearing":
@@ -59,20 +63,26 @@ class Hearing:
         heard = {around.site_of.get(row) for row in self.heard}
         self.heard, self.roll_call_s = set(), time_s
         travelled_m = device.speed_mps * elapsed_s * self.persistence.liveliness
-        power = min(travelled_m / _SHADOW_M, 1)
-        ranges_m = [math.hypot(site.east_m - device.east_m, site.north_m - device.north_m) for site in around.sites]
-        doubt, silent = 0.0, 0
-        for range_m, site in sorted(zip(ranges_m, around.sites, strict=True), key=lambda pair: pair[0]):
-            if site not in heard and (
-                range_m > audibility.reach_m + device.radius95_m or (silent := silent + 1) > _MOST_SILENT_SITES
-            ):
-                continue
-            chance, in_sight = audibility.weigh(
-                belief.cloud, site, site in heard, power if site in heard else min(travelled_m / _SILENT_M, 1)
-            )
-            if site in heard:
-                doubt += power * max(math.log(0.1 / chance), 0)
-            audibility.learn(
-                range_m, in_sight, site in heard, min(travelled_m / _LEARN_M, 1) / (1 + (device.radius95_m / 15) ** 2)
-            )
+        trust = min(travelled_m / _LEARN_M, 1) / (1 + (device.radius95_m / _LEARNS_WITHIN_M) ** 2)
+        ranges_m = {
+            site: math.hypot(site.east_m - device.east_m, site.north_m - device.north_m) for site in around.sites
+        }
+        silent = [
+            site
+            for site in around.sites
+            if site not in heard and ranges_m[site] < audibility.reach_m + device.radius95_m
+        ]
+        doubt, off_air = 0.0, {}
+        for site in [site for site in around.sites if site in heard]:
+            power = min(travelled_m / _SHADOW_M, 1)
+            chance, in_sight = audibility.weigh(belief.cloud, site, True, power)
+            doubt += power * max(math.log(_SURPRISING_CHANCE / chance), 0)
+            audibility.learn(ranges_m[site], in_sight, True, trust)
+        for site in sorted(silent, key=ranges_m.__getitem__)[:_MOST_SILENT_SITES]:
+            # Sheets list sites that are switched off. One that stays silent where it should be heard stops counting.
+            power, odds = min(travelled_m / _SILENT_M, 1), self.off_air_odds.get(site.panels[0].row, _OFF_AIR_ODDS)
+            chance, in_sight = audibility.weigh(belief.cloud, site, False, power / (1 + odds))
+            off_air[site.panels[0].row] = min(odds / (1 - chance) ** power, 1e6)
+            audibility.learn(ranges_m[site], in_sight, False, trust)
+        self.off_air_odds = off_air
         return doubt

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
+from numpy import uint64 as u64
+from numpy.typing import NDArray
 
 from cellfix.tracking.vector_math import Column, Indices, exp, kernel
 
@@ -53,6 +55,11 @@ class Cloud:
         self._spare = self.state.copy()
         return len(self.state) - count
 
+    def overwrite(self, particles: NDArray[np.intp], state: Column) -> None:
+        """Give these particles a new state."""
+        self.state[:, particles] = state
+        self._spare[:] = self.state
+
     def normalise(self) -> float:
         """Refresh `weight`, and return the effective share of the particles."""
         return normalise(self.log_weight, self.weight) / self.count
@@ -60,7 +67,7 @@ class Cloud:
     def resample(self, offset: float, rows: int | None = None) -> None:
         """Resample systematically by `weight`, given a uniform draw. Rows after `rows` must not vary by particle."""
         draw(self.state[:rows], self.weight, offset, self.index, self._spare[:rows])
-        self.state[:rows] = self._spare[:rows]
+        self.state, self._spare = self._spare, self.state
         self.log_weight.fill(0)
         self.weight.fill(1 / self.count)
 
@@ -101,15 +108,20 @@ def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Co
     for slot in range(count):
         index[slot] = 0
     # Each particle marks its first slot, over the marks of those that got none. Fixed point keeps the sum quick.
-    scale, reached = f32(count * 2.0**32), np.int64((1 - offset) * (2.0**32 - 1))
+    scale, reached, last = f32(count * 2.0**32), u64((1 - offset) * (2.0**32 - 1)), u64(count)
+    shares = np.empty(len(weight), u64)
     for i in range(len(weight)):
-        index[u32(min(reached >> 32, count))] = i
-        reached += np.int64(weight[i] * scale)
+        shares[i] = np.int64(weight[i] * scale)
+    for i in range(len(weight)):
+        index[min(reached >> u64(32), last)] = i
+        reached += shares[i]
     parent = u32(0)
     for slot in range(count):
         parent = max(parent, index[slot])
         index[slot] = parent
-    for row in range(len(drawn)):
+        for row in range(KINEMATIC_ROWS):  # unrolled
+            drawn[row, slot] = state[row, parent]
+    for row in range(KINEMATIC_ROWS, len(drawn)):
         source, target = state[row], drawn[row]
         for slot in range(count):
             target[slot] = source[index[slot]]

@@ -35,6 +35,7 @@ class Knot(NamedTuple):
 
     estimate: Estimate
     sample: Column
+    radius_scale: float
 
 
 def take_knot(tracker: Filter, time_s: float, without_routes: bool = False) -> Knot | None:
@@ -46,7 +47,7 @@ def take_knot(tracker: Filter, time_s: float, without_routes: bool = False) -> K
     draw(cloud.state, cloud.scratch[0], 0.5, cloud.index, sample)
     sample[EAST_MPS : NORTH_MPS + 1] *= sample[MOVING]
     sample[: NORTH + 1] += min(time_s - tracker.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
-    return Knot(estimate, sample)
+    return Knot(estimate, sample, tracker.radius_scale)
 
 
 def smooth(
@@ -93,7 +94,7 @@ def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
     scaled = np.concatenate([whiten @ both[: NORTH + 1], both[EAST_MPS:KINEMATIC_ROWS] / width_mps]).astype(f32)
     weight = _overlap(scaled)
     summary = Summary(*summarise(both, weight, True, np.empty_like(weight)))
-    radius_m = _RADIUS_SCALE * forward.hearing.persistence.radius_scale * summary.radius95_m
+    radius_m = _RADIUS_SCALE * earlier.radius_scale * summary.radius95_m
     status = (
         "lost"
         if radius_m > LOST_RADIUS_M

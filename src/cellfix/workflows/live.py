@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cellfix.errors import InputError
-from cellfix.formats.stream_in import MALFORMED
+from cellfix.formats.stream_in import MALFORMED, OWN
 from cellfix.tracking.measurements import Fix, Measurement, Position
 from cellfix.tracking.tracker import Tracker
 
@@ -46,9 +46,10 @@ def follow(
         if measurement.time_s < device.time_s:
             skipped["late line"] += 1
             continue
-        if isinstance(measurement, Position) and device.last_place == (place := measurement[1:3]):
-            skipped["position that repeats the last one"] += 1
-            continue
+        if isinstance(measurement, Position) and measurement.source == OWN:
+            if device.last_place == measurement[1:3]:  # tools repeat the last fix on every row
+                continue
+            device.last_place = measurement[1:3]
         leaps = measurement.time_s > device.time_s + _LEAP_S
         before_leap = _Device(device.tracker.copy(), device.time_s) if leaps else None
         try:
@@ -56,8 +57,6 @@ def follow(
         except InputError:
             skipped[MALFORMED] += 1
             continue
-        if isinstance(measurement, Position):
-            device.last_place = place
         device.time_s, device.before_leap = measurement.time_s, before_leap
         devices[name] = device
         devices.move_to_end(name)

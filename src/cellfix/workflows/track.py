@@ -120,10 +120,11 @@ def _join(reports: dict[str, BeamReports], sources: list[FixLog], world: World, 
     """Each device's reports and fixes, by name."""
     names = set(reports) or {name for source in sources for name in source.devices} - {UNNAMED}
     names = names or {file_stem(Path(sources[0].source))}
+    unread = set(result.failed)  # unnamed fixes might be theirs
     fixes: defaultdict[str, list[Fixes]] = defaultdict(list)
     for source in sources:
         result.skipped.update(source.dropped)
-        assigned = source.assigned_to(names)
+        assigned = source.assigned_to(names | unread)
         if names.isdisjoint(assigned) and all(len(each) == 1 for each in assigned.values()) | (len(assigned) == 1):
             raise InputError(
                 f"{source.source}: its devices, {sorted(assigned)[:3]}, are not the log's, {sorted(names)[:3]}; "
