@@ -75,7 +75,7 @@ def beam_powers_db(paths, azimuth_deg):
 
 
 def hear_beams(tracer, azimuth_deg, time_s, position_m, random):
-    """Each pole's best panel and beam, with hysteresis. The log's positions are a survey receiver's, half a metre off."""
+    """Each pole's best panel and beam, with hysteresis. The log's positions are about half a metre off."""
     power_db = beam_powers_db(tracer.trace(at_height(position_m, HEIGHT_M)), azimuth_deg)
     beams = power_db.shape[-1]
     power_db = (power_db + random.normal(0, FADING_DB, power_db.shape)).reshape(*power_db.shape[:2], -1)

@@ -168,9 +168,8 @@ def main():
             results[peer] = json.loads(subprocess.check_output([sys.argv[1], __file__, peer, path]))
     for name, (rate, error_m) in results.items():
         print(f"{name:11} {rate / 1e6:6.1f} million particle steps a second; median error {error_m:.1f} m")
-    print(
-        f"cellfix is {results['cellfix'][0] / max(results['particles'][0], results['Stone Soup'][0]):.1f}× the faster peer"
-    )
+    ours, *peers = (rate for rate, _ in results.values())
+    print(f"cellfix is {ours / max(peers):.1f}× the faster peer")
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def read(text, **options):
 @pytest.mark.parametrize("spelling", ["csv", "semicolons", "jsonl"])
 def test_live_output_equals_the_batch_track(command, town_files, tmp_path, spelling):
     folder, site = town_files
-    log = pl.read_csv(folder / "beams.csv").sort("time", "pci")
+    log = pl.read_csv(folder / "beams.csv")
     text = {
         "csv": log.write_csv(),
         "semicolons": "\ufeffMy log\r\n" + log.write_csv(separator=";"),

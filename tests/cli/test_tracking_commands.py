@@ -47,7 +47,7 @@ def test_repeated_shuffled_and_split_rows_give_the_clean_track(town_files, tmp_p
     folder, (_, cells, _, beam_map) = town_files
     log = pl.read_csv(folder / "beams.csv")
     clean = cellfix.track(folder / "beams.csv", cells, beam_map)
-    pl.concat([log, log.head(7)]).sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "shuffled.csv")
+    pl.concat([log, log.head(7)]).sort(pl.col("time").hash(0), maintain_order=True).write_csv(tmp_path / "shuffled.csv")
     shuffled = cellfix.track(tmp_path / "shuffled.csv", cells, beam_map)
     assert shuffled.table.equals(clean.table)
     assert 7 in shuffled.skipped.values()

@@ -52,7 +52,9 @@ class BeamRows:
         order = np.lexsort((-rsrp_dbm, ~serving, *cell))  # NaN sorts last, and ties keep the file's order
         order = order[timed[order]]
         repeats = np.logical_and.reduce([np.diff(key[order]) == 0 for key in cell])
-        kept = self.frame[np.delete(order, np.flatnonzero(repeats) + 1)]
+        rows = np.delete(order, np.flatnonzero(repeats) + 1)
+        # Cells at one time keep the file's order, in which a live tracker would meet them.
+        kept = self.frame[rows[np.lexsort((rows, time_s[rows], device[rows]))]]
         by_device = np.argsort(device, kind="stable")
         counts = {
             "no time, or a clock not yet set": len(self.frame) - len(order),

@@ -31,23 +31,27 @@ class NmeaWriter:
         self._device, self._skipped, self._hundredths = device, skipped, -1
 
     def __call__(self, device: str, fix: Fix) -> str:
-        """RMC and then GGA. A repeated time gives nothing, since gpsd would take it for a lost fix."""
+        """GSA, RMC and GGA; the stream starts at RMC, for the date. gpsd takes a repeated time for a lost fix."""
         self._device = self._device or device
         if device != self._device:
             self._skipped["fix of another device than the one in the NMEA"] += 1
             return ""
         if (hundredths := round(fix.time_s * 100)) == self._hundredths:
             return ""
-        self._hundredths = hundredths
+        first, self._hundredths = self._hundredths < 0, hundredths
         moment = datetime.fromtimestamp(hundredths // 100, UTC)
         clock = f"{moment:%H%M%S}.{hundredths % 100:02}"
         place = f"{_angle(fix.lat, 2, 'NS')},{_angle(fix.lon, 3, 'EW')}"
         valid, mode, quality = _NMEA_STATUS[fix.status]
         course = f"{fix.speed_mps * _KNOTS_PER_MPS:.2f},{fix.heading_deg:.1f}"
         hdop = min(max(fix.radius95_m / _METRES_PER_HDOP, 0.001), 99)
-        return _sentence(f"GPRMC,{clock},{valid},{place},{course},{moment:%d%m%y},,,{mode}") + _sentence(
-            f"GPGGA,{clock},{place},{quality},{_SATELLITES},{hdop:.3f},,M,,M,,"
-        )
+        bodies = [
+            # gpsd settles a fix's error at its first sentence, so the HDOP must be there already.
+            f"GPGSA,A,{1 + bool(quality)},{',' * 12},{hdop:.3f},",
+            f"GPRMC,{clock},{valid},{place},{course},{moment:%d%m%y},,,{mode}",
+            f"GPGGA,{clock},{place},{quality},{_SATELLITES},{hdop:.3f},,M,,M,,",
+        ]
+        return "".join(map(_sentence, bodies[first:]))
 
 
 def _angle(degrees: float, digits: int, sides: str) -> str:

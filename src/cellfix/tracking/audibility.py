@@ -95,14 +95,14 @@ def _weigh(
         ring = np.int32(min(np.sqrt(np.sqrt(dx * dx + dy * dy)) * f32(_BINS_PER_ROOT_M), f32(RANGE_BINS - 1)))
         index[i] = angle * RANGE_BINS + ring
     last_seen = np.empty(SIGHT_ANGLES, np.uint32)
-    for angle in range(SIGHT_ANGLES):
-        last_seen[angle] = np.int32(np.sqrt(sight_m[angle]) * f32(_BINS_PER_ROOT_M))
+    for way in range(SIGHT_ANGLES):
+        last_seen[way] = np.int32(np.sqrt(sight_m[way]) * f32(_BINS_PER_ROOT_M))
     gain = np.empty(len(chance), f32)
     for entry in range(len(chance)):
         gain[entry] = f32(power) * log(chance[entry] if heard else f32(1) - chance[entry])
     for i in range(len(log_weight)):
-        ring = np.uint32(index[i] & (RANGE_BINS - 1))
-        index[i] = ring + RANGE_BINS * (ring > last_seen[np.uint32(index[i] >> 8)])
+        at = np.uint32(index[i] % RANGE_BINS)
+        index[i] = at + RANGE_BINS * (at > last_seen[np.uint32(index[i] // RANGE_BINS)])
         log_weight[i] += gain[index[i]]
     total = expected = in_sight = f32(1e-30)
     for i in range(0, len(weight), 8):  # a sample is enough

@@ -44,7 +44,7 @@ def outdoors(positions_m: Floats, ground: Ground, count: int) -> Floats:
 def set_moving(state: Column, positions_m: Floats, motion: Motion, ground: Ground, random: np.random.Generator) -> None:
     """Overwrite `state` with particles at these positions, with velocities from the prior."""
     count = state.shape[1]
-    heading: Floats = random.random(count) * 2 * np.pi
+    heading = np.asarray(random.uniform(0, 2 * np.pi, count))
     if len(ground.direction):
         street = ground.direction[squares(*positions_m)]
         along = (street != NO_DIRECTION) & (random.random(count) < _ALONG_STREET_SHARE)
