@@ -23,7 +23,7 @@ from cellfix.simulation.walks import WalkSettings
 from cellfix.workflows.calibrate import load_surveys
 
 METHODS = {"Algorithm 1": "mm-noloc", "default": "default"}
-SPACINGS_M = (40, 55, 70, 100, 130)
+SPACINGS_M = (70, 85, 100, 115, 130, 160)
 PAPER_SPACING_M = 100
 
 

@@ -44,7 +44,7 @@ def test_rows_are_sorted_and_each_cell_keeps_its_strongest_beam(tmp_path):
     rows = ["9,1,5,-90,2078331", "9,1,6,-80,2080000", "9,1,7,0,2078331", "9,1,2,-60,520110", "8,1,5,,2078331"]
     (tmp_path / "a.csv").write_text("\n".join(["time,pci,ssb,rsrp,arfcn", *rows, "7,65535,1,,", "7,1,255,,", ",1,1,,"]))
     log = read_log(tmp_path / "a.csv", ReadOptions(time_offset_s=100))
-    assert list(zip(log.devices["a"].time_s, log.devices["a"].ssb, strict=True)) == [(108, 5), (109, 2), (109, 6)]
+    assert list(zip(log.devices["a"].time_s, log.devices["a"].ssb, strict=True)) == [(108, 5), (109, 6), (109, 2)]
     assert {reason.split(" (")[0]: count for reason, count in log.dropped.items()} == {
         "no time": 1,
         "no SSB index": 1,
@@ -93,7 +93,7 @@ def test_a_log_that_cannot_work_says_why(tmp_path, content, cause):
 def test_modem_logs_give_the_strongest_measured_beam_in_utc(sample, name):
     reports = only_device(read_log(sample(name), CHICAGO))
     assert reports.time_s.tolist() == [1_717_164_200.25] * 2 + [1_717_164_201.25] * 2
-    assert list(zip(reports.pci, reports.ssb, reports.arfcn, strict=True)) == [(0, 0, 2078331), (16, 37, 2078331)] * 2
+    assert list(zip(reports.pci, reports.ssb, reports.arfcn, strict=True)) == [(16, 37, 2078331), (0, 0, 2078331)] * 2
 
 
 @pytest.mark.parametrize("name", ["log.pcap", "log.xml"])
@@ -101,7 +101,7 @@ def test_a_modem_log_that_was_cut_off_keeps_its_whole_records_and_says_so(sample
     path = sample(name)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     log = read_log(path)
-    assert only_device(log).ssb.tolist() == [0, 37]
+    assert only_device(log).ssb.tolist() == [37, 0]
     assert log.dropped["cut off at the end of the file"] == 1
 
 

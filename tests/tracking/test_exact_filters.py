@@ -12,6 +12,7 @@ from cellfix.site.cells import Cells
 from cellfix.site.frame import LocalFrame, wrap_deg
 from cellfix.tracking.beam_tables import WILD_SHARE
 from cellfix.tracking.filter import Filter
+from cellfix.tracking.fix_error import ErrorModel
 from cellfix.tracking.fix_update import FixSource
 from cellfix.tracking.motion import Motion, coast
 from cellfix.tracking.particles import MOVING, UNSTEADY, Cloud
@@ -72,7 +73,7 @@ def test_motion_and_fixes_agree_with_a_kalman_filter(white):
         mean, covariance = mean + gain @ (fix_m - sees @ mean), covariance - gain @ sees @ covariance
 
         coast(cloud.state, step_s, 0.5, 0.5, 0.0, 0.0, int(random.integers(2**32)))
-        source.weigh(cloud, cloud.summarise(False), time_s, fix_m, stated, white, step)
+        source.weigh(cloud, cloud.summarise(False), time_s, fix_m, stated, ErrorModel(white, 40), step)
         cloud.normalise()
         cloud.resample(random.random())
         summary = cloud.summarise(median=False)

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -71,6 +72,8 @@ def _track(
     world: World, settings: Settings, device: Device, smoothed: bool, seed: int, on_time: Callable[[float], None]
 ) -> tuple[Floats, Counter[str]]:
     (reports, fixes), times_s = device, row_times(device.times_s)
+    if smoothed and not settings.as_published:  # a product of two clouds needs both their tails
+        settings = replace(settings, particles=2 * settings.particles)
     tracker = Filter(world, settings, seed)
     epochs = _run(tracker, _in_time_order(reports, fixes), times_s)
     estimates = _smoothed(tracker, epochs, times_s[-1], seed) if smoothed else (estimate for estimate, _ in epochs)

@@ -19,6 +19,7 @@ from cellfix.tracking.world import World
 _INDOOR_PENALTY_PER_S = 6.0  # in log weight
 _FROZEN_SHARE = 0.75  # of stops, during which the beams do not change
 _ROUTE_MEMORY_PER_M2 = 5.5  # times the squared width: the travel over which a device drifts across a route
+_FIX_WANDER_M = 0.35  # fixes thin the cloud faster than beams do
 _WIDE_WANDER = 0.008  # as a share of the radius
 
 
@@ -54,7 +55,7 @@ class Belief:
         cloud.normalise()
         self.prior = self.summarise()
 
-    def predict(self, step_s: float, last: Summary, quiet_s: float) -> None:
+    def predict(self, step_s: float, last: Summary, quiet_s: float, with_fixes: bool) -> None:
         """Resample if need be, and move on from the state that `last` sums up."""
         cloud, motion, plain = self.cloud, self.settings.motion, self.settings.as_published
         self.prior = last
@@ -79,7 +80,11 @@ class Belief:
                 self.key(),
             )
         # A wide cloud has few particles in each place, so their copies must part sooner.
-        wander_m = motion.wander_m if plain else max(motion.wander_m, _WIDE_WANDER * min(last.radius95_m, 100))
+        wander_m = (
+            motion.wander_m
+            if plain
+            else max(motion.wander_m, _WIDE_WANDER * min(last.radius95_m, 100), _FIX_WANDER_M * with_fixes)
+        )
         coast(cloud.state, step_s, motion.along_mps, motion.across_mps, wander_m, motion.settle_rate, self.key())
         self._weigh_ground(step_s, last.speed_mps * step_s)
 

@@ -32,6 +32,8 @@ _DOUBT_PER_OUTLIER = 2.0
 _CLOCK_TOLERANCE_S = 1e-3
 _BEYOND_REACH = 0.1  # as a share of the reach
 _TOGETHER_S = 0.7
+_FIX_MEMORY_S = 5.0
+_DRIFT_MARGIN = 0.5
 _TOO_FAR = "cell too far away to be heard"
 
 
@@ -60,6 +62,7 @@ class Filter:
         self._sources: dict[str, FixSource] = {}
         self._heard_s: dict[int, float] = {}  # by PCI
         self._near_s = -math.inf  # when a cell within reach was last heard
+        self._fix_s, self._drift_share = -math.inf, 0.0  # of the last sound fix after the first
         self._places = PlaceFinder(world)
 
     def blank(self) -> "Filter":
@@ -104,7 +107,15 @@ class Filter:
     @property
     def radius_scale(self) -> float:
         """What the cloud's own 95% radius is multiplied by."""
-        return self.hearing.persistence.radius_scale if self.beams_used and not self.settings.as_published else 1.0
+        if self.settings.as_published:
+            return 1.0
+        scale = self.hearing.persistence.radius_scale if self.beams_used else 1.0
+        # A drift has heavier tails than its model, and passes straight into the position.
+        return max(scale, 1 + _DRIFT_MARGIN * self._drift_share) if self._follows_fixes else scale
+
+    @property
+    def _follows_fixes(self) -> bool:
+        return self.time_s - self._fix_s < _FIX_MEMORY_S
 
     def start_at(self, time_s: float, lat: float, lon: float, covariance_m2: Floats) -> None:
         """Forget the cloud, and draw a new one around a place."""
@@ -130,7 +141,7 @@ class Filter:
         if time_s > self.time_s:
             last = self._summarise()
             self._raise_doubt(self.hearing.roll_call(self.belief, self.time_s), 2 * _SEARCH_SPREAD_M)
-            self.belief.predict(time_s - self.time_s, last, self.hearing.persistence.quiet_s)
+            self.belief.predict(time_s - self.time_s, last, self.hearing.persistence.quiet_s, self._follows_fixes)
             self.time_s = time_s
         self._summary = None
 
@@ -244,11 +255,13 @@ class Filter:
             return "second fix of a receiver at one time"
         self._step_to(fix.time_s)
         place_m = np.array(belief.around.frame.to_local(fix.lat, fix.lon))
-        white = source.white_share(fix.time_s, fix.lat, fix.lon, float(np.trace(covariance_m2)) / 2)
+        model = source.errors.judge(fix[:3], float(np.trace(covariance_m2)) / 2 + 1e-4, self.settings.motion.along_mps)
         elapsed_s = min(fix.time_s - source.time_s, 1)
-        sound = source.weigh(belief.cloud, belief.prior, fix.time_s, place_m, covariance_m2, white, belief.key())
+        sound = source.weigh(belief.cloud, belief.prior, fix.time_s, place_m, covariance_m2, model, belief.key())
         away_m = math.hypot(place_m[0] - belief.prior.east_m, place_m[1] - belief.prior.north_m)
         self._raise_doubt(_DOUBT_PER_OUTLIER * elapsed_s * (1 - 2 * sound), away_m + 3 * np.trace(covariance_m2) ** 0.5)
+        if sound > 0.5:
+            self._fix_s, self._drift_share = fix.time_s, 1 - model.white_share
         if sound > 0.5 or self._doubt > _DOUBT_TO_SEARCH:
             belief.allow_indoors(place_m, covariance_m2)
         if self._doubt > _DOUBT_TO_SEARCH:

@@ -1,23 +1,20 @@
 """The likelihood of a position fix, whose error may drift slowly and may be an outlier."""
 
 import math
-from collections import deque
 from dataclasses import dataclass, field
-from statistics import median
 
 import numpy as np
 from numpy import float32 as f32
 
 from cellfix.site.frame import Floats
+from cellfix.tracking.fix_error import ErrorJudge, ErrorModel
 from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Cloud, Summary
 from cellfix.tracking.vector_math import Column, exp, kernel, log, normal_pair
 
-_DRIFT_S = 40.0  # how long a receiver's error lasts
 _START_MEMORY_S = 2.5
 _OUTLIER_SHARE = 0.05
 _OUTLIER_SPREAD_M = 80.0
 _WIDE_SHARE = 0.05  # of fixes whose error is three times the stated one
-_LEAST_WHITE_SHARE = 0.15
 _KERNEL_WIDTH = 0.15  # each particle stands for a Gaussian of this share of the cloud's spread
 
 
@@ -29,20 +26,7 @@ class FixSource:
     time_s: float = -math.inf
     started_cloud: bool = False
     drift_variance: float = 1.0  # the particles' remaining doubt about the drift, as a share of all of it
-    recent: deque[Floats] = field(default_factory=lambda: deque(maxlen=3))
-    roughness: deque[float] = field(default_factory=lambda: deque(maxlen=60))
-
-    def white_share(self, time_s: float, lat: float, lon: float, variance_m2: float) -> float:
-        """Judge from how far each fix lies off the line between its neighbours."""
-        self.recent.append(np.array([time_s, lat, lon]))
-        if len(self.recent) == 3 and 0 < time_s - self.recent[0][0] < 12:
-            before, middle, after = self.recent
-            share = (middle[0] - before[0]) / (after[0] - before[0])
-            _, north_deg, east_deg = middle - before - share * (after - before)
-            off_m2 = 111_200.0**2 * (north_deg**2 + (east_deg * math.cos(math.radians(lat))) ** 2)
-            self.roughness.append(off_m2 / (variance_m2 * (1 + share**2 + (1 - share) ** 2)))
-        typical = median([*self.roughness, 0.7, 0.7, 0.7]) / (2 * math.log(2))  # the median of a χ² with two degrees
-        return min(max(typical, _LEAST_WHITE_SHARE), 0.97)
+    errors: ErrorJudge = field(default_factory=ErrorJudge)
 
     def weigh(
         self,
@@ -51,10 +35,11 @@ class FixSource:
         time_s: float,
         place_m: Floats,
         covariance_m2: Floats,
-        white: float,
+        model: ErrorModel,
         key: int,
     ) -> float:
         """Weigh and nudge the particles. Returns the chance that the fix is sound."""
+        white, drift_s = model
         root = np.linalg.cholesky(covariance_m2 + 1e-4 * np.eye(2))
         whiten = np.linalg.inv(root)
         if self.row < 0:
@@ -66,7 +51,7 @@ class FixSource:
                     - (time_s - self.time_s) * cloud.state[MOVING] * cloud.state[EAST_MPS : NORTH_MPS + 1]
                 )
                 cloud.state[self.row :], self.drift_variance = (white - 1) * whiten @ began_m, white
-        kept = math.exp(-(time_s - self.time_s) / _DRIFT_S)
+        kept = math.exp(-(time_s - self.time_s) / drift_s)
         self.time_s = time_s
         self.drift_variance = 1 - kept**2 * (1 - self.drift_variance)
         drift = (1 - white) * self.drift_variance

@@ -46,7 +46,7 @@ WALK = Motion(
     resume_rate=1 / 14,
     pace_change_rate=1 / 500,
     u_turn_rate=1 / 700,
-    turn_rate=1 / 100,
+    turn_rate=1 / 70,
     corner_turn_rate=1 / 40,
     veer_rate=1 / 200,
     align_rate=1 / 4,
@@ -180,7 +180,7 @@ def manoeuvre(
         elif event == _ALIGN:
             heading = _along_street(heading, street, _ALIGNS_WITHIN) + 0.005 * noise
         elif event == _TURN and (street == NO_DIRECTION or len(depth_m) == 0):
-            heading += sideways + noise * (0.03 if choice < 0.6 else 0.45)
+            heading += sideways + noise * (0.03 if choice < 0.55 else 0.7)
         elif event == _CORNER and street != NO_DIRECTION:
             turned, clear = _turn_corner(x, y, heading + sideways + 0.25 * noise, depth_m, direction)
             if clear or choice < _CROSSING_SHARE:

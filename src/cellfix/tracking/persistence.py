@@ -91,7 +91,7 @@ class Persistence:
         """From simulation: the cloud is a little too wide on independent beams, and too narrow on sticky ones
         and in long stops.
         """
-        return (1.13 - 0.33 * self.fresh_chance(0.2)) * (1.3 - 0.3 * self.liveliness)
+        return (1.13 - 0.37 * self.fresh_chance(0.2)) * (1.3 - 0.3 * self.liveliness)
 
     @property
     def liveliness(self) -> float:

@@ -24,9 +24,8 @@ from cellfix.tracking.particles import (
 from cellfix.tracking.vector_math import Column, kernel
 
 _SAMPLE = 512
-_KERNEL_WIDTH = 0.3  # as a share of the clouds' joint spread
-_VELOCITY_WIDTH = 0.07  # as a share of the usual pace
-_RADIUS_SCALE = 1.08  # the two filters' errors are not quite independent
+_KERNEL_WIDTH = 0.5  # as a share of the clouds' joint spread
+_VELOCITY_WIDTH = 0.04  # as a share of the usual pace
 _START_SPREAD_M = 15.0
 
 
@@ -94,7 +93,7 @@ def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
     scaled = np.concatenate([whiten @ both[: NORTH + 1], both[EAST_MPS:KINEMATIC_ROWS] / width_mps]).astype(f32)
     weight = _overlap(scaled)
     summary = Summary(*summarise(both, weight, True, np.empty_like(weight)))
-    radius_m = _RADIUS_SCALE * earlier.radius_scale * summary.radius95_m
+    radius_m = earlier.radius_scale * summary.radius95_m
     status = (
         "lost"
         if radius_m > LOST_RADIUS_M

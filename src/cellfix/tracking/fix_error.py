@@ -1,0 +1,62 @@
+"""How a receiver's error behaves in time, judged from its fixes alone."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+LONGEST_DRIFT_S = 40.0  # typical of GNSS
+_SHORTEST_DRIFT_S = 3.0  # a CSI model's error changes within metres
+_LEAST_WHITE_SHARE = 0.15
+_LAG_S = 3.0
+_LONGEST_SPAN_S = 12.0
+_METRES_PER_DEGREE = 111_200.0
+_CHI2_MEDIAN = 2 * math.log(2)
+
+Point = tuple[float, float, float]  # time, latitude and longitude
+
+
+class ErrorModel(NamedTuple):
+    """The stated variance is white noise plus a drift, which forgets itself over `drift_s`."""
+
+    white_share: float
+    drift_s: float
+
+
+@dataclass(eq=False)
+class ErrorJudge:
+    """Sees how far fixes lie off the line between their neighbours: the next ones, and those some seconds away."""
+
+    recent: deque[Point] = field(default_factory=lambda: deque(maxlen=128))
+    jitter: deque[float] = field(default_factory=lambda: deque([0.7] * 3, maxlen=100))
+    sway: deque[float] = field(default_factory=lambda: deque([0.0] * 10, maxlen=200))
+
+    def judge(self, fix: Point, variance_m2: float, along_mps: float) -> ErrorModel:
+        """Note a fix. `along_mps` is the motion's own noise, which bends the line too."""
+        recent = self.recent
+        recent.append(fix)
+        if len(recent) > 2 and fix[0] - recent[-3][0] < _LONGEST_SPAN_S:
+            self.jitter.append(_off_line_m2(recent[-3], recent[-2], fix) / variance_m2)
+        back = next(
+            (back for back in range(2, (len(recent) + 1) // 2) if fix[0] - recent[-1 - back][0] >= _LAG_S - 0.01), 0
+        )
+        if (
+            back
+            and fix[0] - recent[-1 - 2 * back][0] < _LONGEST_SPAN_S
+            and along_mps**2 * _LAG_S**3 < 0.3 * variance_m2
+        ):
+            self.sway.append(_off_line_m2(recent[-1 - 2 * back], recent[-1 - back], fix) / variance_m2)
+        white = min(max(median(self.jitter) / _CHI2_MEDIAN, _LEAST_WHITE_SHARE), 0.97)
+        # A drift that keeps the share ρ over the lag adds 1 − 4ρ/3 + ρ²/3 of its variance.
+        added = min(max(median(self.sway) / _CHI2_MEDIAN - white, 1e-3) / (1 - white), 0.9)
+        drift_s = -_LAG_S / math.log(2 - math.sqrt(1 + 3 * added))
+        return ErrorModel(white, min(max(drift_s, _SHORTEST_DRIFT_S), LONGEST_DRIFT_S))
+
+
+def _off_line_m2(before: Point, middle: Point, after: Point) -> float:
+    """Scaled so that white noise gives its own variance on each axis."""
+    share = (middle[0] - before[0]) / (after[0] - before[0])
+    north_deg, east_deg = (middle[axis] - before[axis] - share * (after[axis] - before[axis]) for axis in (1, 2))
+    off_m2 = _METRES_PER_DEGREE**2 * (north_deg**2 + (east_deg * math.cos(math.radians(middle[1]))) ** 2)
+    return off_m2 / (1 + share**2 + (1 - share) ** 2)
