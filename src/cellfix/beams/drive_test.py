@@ -12,10 +12,9 @@ from cellfix.beams.reports import MMWAVE_MIN_ARFCN, SSB_COUNT, BeamReports
 from cellfix.beams.routes import learn_routes
 from cellfix.beams.sightings import Sightings, match_cells, smooth_counts
 from cellfix.errors import InputError
-from cellfix.site.cells import NO_ARFCN, Cells
+from cellfix.site.cells import FARTHEST_CELL_M, NO_ARFCN, Cells
 from cellfix.site.frame import Floats, bearing_and_distance, wrap_deg
 
-FARTHEST_M = 1000.0
 LEAST_SPOTS = 15
 NAMED_AZIMUTH_ERROR_DEG = 12.0
 _BANDWIDTHS_DEG = (0.5, 0.8, 1.2, 1.8, 2.7, 4.0, 6.0)
@@ -61,12 +60,12 @@ def map_from_log(devices: list[BeamReports], cells: Cells, source: str, arfcn: i
     def named(row: int, listed: str, detail: str) -> Contradiction:
         return Contradiction(int(cells.pci[row]), cells.site[row], listed, detail)
 
-    far = sightings.range_m > FARTHEST_M
+    far = sightings.range_m > FARTHEST_CELL_M
     contradictions = [
         named(row, "position", f"heard {np.median(sightings.range_m[sightings.cell == row]) / 1000:.1f} km from it")
         for row in np.setdiff1d(sightings.cell[far], sightings.cell[~far])
     ]
-    skipped[f"report more than {FARTHEST_M:g} m from its cell"] += int(far.sum())
+    skipped[f"report more than {FARTHEST_CELL_M:g} m from its cell"] += int(far.sum())
     sightings = sightings[~far]
     if sightings.weight.sum() < LEAST_SPOTS:
         reasons = "".join(f"; {reason}: {count}" for reason, count in (+skipped).most_common())

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cellfix.site.frame import Floats
 
 NO_ARFCN = -1
+FARTHEST_CELL_M = 1000.0  # no mmWave cell is heard from farther
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Cells:
         return order, self.pci[order]
 
     def candidates(self, pci: int, arfcn: int = NO_ARFCN) -> NDArray[np.intp]:
-        """The rows that could have sent a report: those on its carrier, or else those with no listed carrier."""
+        """The rows that could have sent a report: those on its carrier, or with none listed."""
         order, sorted_pci = self._pci_index
         rows = order[np.searchsorted(sorted_pci, pci) : np.searchsorted(sorted_pci, pci, "right")]
         if arfcn == NO_ARFCN:

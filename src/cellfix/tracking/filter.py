@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cellfix.site.cells import FARTHEST_CELL_M
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.tracking import seeding
 from cellfix.tracking.beam_tables import beam_tables
@@ -17,17 +18,14 @@ from cellfix.tracking.fixes import circular_covariance
 from cellfix.tracking.hearing import Hearing
 from cellfix.tracking.measurements import Beam, Measurement, Position
 from cellfix.tracking.neighbourhood import MOVES_AFTER_M, Panel
-from cellfix.tracking.particles import EAST, NORTH, Summary
+from cellfix.tracking.particles import Summary
+from cellfix.tracking.recovery import SEARCH_SPREAD_M, WARNS_ABOVE, Doubt, search
 from cellfix.tracking.settings import Settings
 from cellfix.tracking.world import World
 
 COASTS_AFTER_S = 3.0
 GIVES_UP_AFTER_S = 120.0
 LOST_RADIUS_M = 60.0
-FARTHEST_CELL_M = 1000.0
-_DOUBT_TO_WARN = 5.0
-_DOUBT_TO_SEARCH = 9.0
-_SEARCH_SPREAD_M = 20.0
 _DOUBT_PER_OUTLIER = 2.0
 _CLOCK_TOLERANCE_S = 1e-3
 _BEYOND_REACH = 0.1  # as a share of the reach
@@ -47,7 +45,7 @@ class Estimate(NamedTuple):
 
 
 class Filter:
-    """Takes measurements in time order. Asking for an estimate never changes what comes after."""
+    """Takes measurements in time order. Asking for estimates between them never changes what comes after."""
 
     def __init__(self, world: World, settings: Settings, seed: int, time_sign: float = 1.0) -> None:
         self.world, self.settings, self._seed, self._time_sign = world, settings, seed, time_sign
@@ -57,8 +55,7 @@ class Filter:
         self.used = self.beams_used = 0
         self.time_s = self._used_s = -math.inf  # of the particles, and of the last measurement used
         self._summary: Summary | None = None
-        self._doubt = 0.0  # running log odds that the cloud is in the wrong place
-        self._doubted_m = 0.0  # how far away the measurements that raised it put the device
+        self._doubt = Doubt()
         self._sources: dict[str, FixSource] = {}
         self._heard_s: dict[int, float] = {}  # by PCI
         self._near_s = -math.inf  # when a cell within reach was last heard
@@ -94,9 +91,9 @@ class Filter:
         radius_m = cloud.radius95_m * self.radius_scale
         if silent_s > GIVES_UP_AFTER_S:
             radius_m, ahead_s = radius_m + ahead_s * self.settings.motion.top_speed_mps, 0
-        if self._doubt > _DOUBT_TO_WARN:
-            radius_m = max(radius_m, self._doubted_m)
-        if radius_m > LOST_RADIUS_M or self._doubt > _DOUBT_TO_WARN or silent_s > GIVES_UP_AFTER_S:
+        if self._doubt.warns:
+            radius_m = max(radius_m, self._doubt.distance_m)
+        if radius_m > LOST_RADIUS_M or self._doubt.warns or silent_s > GIVES_UP_AFTER_S:
             status = "lost"
         else:
             status = "coasting" if silent_s > COASTS_AFTER_S else "tracking"
@@ -127,7 +124,7 @@ class Filter:
         self.belief = Belief(self.world, self.settings, frame, self._seed + self.used, self._time_sign)
         self.hearing = self.hearing.learned()
         self.time_s = self._used_s = time_s
-        self._summary, self._doubt, self._sources = None, 0.0, {}
+        self._summary, self._doubt, self._sources = None, Doubt(), {}
         return self.belief
 
     def _summarise(self) -> Summary:
@@ -140,27 +137,14 @@ class Filter:
         assert self.belief is not None
         if time_s > self.time_s:
             last = self._summarise()
-            self._raise_doubt(self.hearing.roll_call(self.belief, self.time_s), 2 * _SEARCH_SPREAD_M)
+            self._doubt.add(self.hearing.roll_call(self.belief, self.time_s), 2 * SEARCH_SPREAD_M)
             self.belief.predict(time_s - self.time_s, last, self.hearing.persistence.quiet_s, self._follows_fixes)
             self.time_s = time_s
         self._summary = None
 
-    def _raise_doubt(self, log_odds: float, distance_m: float) -> None:
-        self._doubt = min(max(self._doubt + log_odds, 0), 2 * _DOUBT_TO_SEARCH)
-        if log_odds > 0:
-            self._doubted_m = max(self._doubted_m, distance_m)
-        elif self._doubt == 0:
-            self._doubted_m = 0
-
     def _search(self, belief: Belief, suggested_m: Floats) -> None:
-        """Keep some of the cloud in case the alarm is false, spread some, and put the rest where it is suggested."""
-        count = suggested_m.shape[1]
-        spread = belief.random.choice(belief.cloud.count, (belief.cloud.count - count) // 2)
-        nearby_m = belief.cloud.state[[EAST, NORTH]][:, spread] + belief.random.normal(
-            0, _SEARCH_SPREAD_M, (2, len(spread))
-        )
-        belief.scatter(np.concatenate([suggested_m, nearby_m], axis=1))
-        self._doubt = self._doubted_m = 0.0
+        search(belief, suggested_m)
+        self._doubt = Doubt()
         self.hearing.persistence.links.clear()
 
     def _along_beam(self, belief: Belief, panel: Panel, ssb: int, count: int) -> Floats:
@@ -203,10 +187,10 @@ class Filter:
             weigh_beam(belief, panel, beam_tables(panel.beam_map, True), beam.ssb, 1.0, 1.0, 1.0)
             return ""
 
-        self._raise_doubt(self.hearing.weigh_report(belief, panel, beam.ssb, beam.time_s), range_m + reach_m)
+        self._doubt.add(self.hearing.weigh_report(belief, panel, beam.ssb, beam.time_s), range_m + reach_m)
         if beyond > _BEYOND_REACH:
-            self._raise_doubt(min(10 * beyond, _DOUBT_TO_WARN + 1), range_m + reach_m)
-        if self._doubt > _DOUBT_TO_SEARCH:
+            self._doubt.add(min(10 * beyond, WARNS_ABOVE + 1), range_m + reach_m)
+        if self._doubt.calls_for_search:
             if range_m > 2 * MOVES_AFTER_M:
                 belief.move_frame(self._frame_at(panel.row))
                 panel = belief.around.panels([panel.row])[0]
@@ -259,12 +243,12 @@ class Filter:
         elapsed_s = min(fix.time_s - source.time_s, 1)
         sound = source.weigh(belief.cloud, belief.prior, fix.time_s, place_m, covariance_m2, model, belief.key())
         away_m = math.hypot(place_m[0] - belief.prior.east_m, place_m[1] - belief.prior.north_m)
-        self._raise_doubt(_DOUBT_PER_OUTLIER * elapsed_s * (1 - 2 * sound), away_m + 3 * np.trace(covariance_m2) ** 0.5)
+        self._doubt.add(_DOUBT_PER_OUTLIER * elapsed_s * (1 - 2 * sound), away_m + 3 * np.trace(covariance_m2) ** 0.5)
         if sound > 0.5:
             self._fix_s, self._drift_share = fix.time_s, 1 - model.white_share
-        if sound > 0.5 or self._doubt > _DOUBT_TO_SEARCH:
+        if sound > 0.5 or self._doubt.calls_for_search:
             belief.allow_indoors(place_m, covariance_m2)
-        if self._doubt > _DOUBT_TO_SEARCH:
+        if self._doubt.calls_for_search:
             if away_m > FARTHEST_CELL_M:
                 self.start_at(fix.time_s, fix.lat, fix.lon, covariance_m2)
             else:

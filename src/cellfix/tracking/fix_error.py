@@ -38,14 +38,10 @@ class ErrorJudge:
         recent.append(fix)
         if len(recent) > 2 and fix[0] - recent[-3][0] < _LONGEST_SPAN_S:
             self.jitter.append(_off_line_m2(recent[-3], recent[-2], fix) / variance_m2)
-        back = next(
-            (back for back in range(2, (len(recent) + 1) // 2) if fix[0] - recent[-1 - back][0] >= _LAG_S - 0.01), 0
-        )
-        if (
-            back
-            and fix[0] - recent[-1 - 2 * back][0] < _LONGEST_SPAN_S
-            and along_mps**2 * _LAG_S**3 < 0.3 * variance_m2
-        ):
+        steps = range(2, (len(recent) + 1) // 2)
+        back = next((back for back in steps if fix[0] - recent[-1 - back][0] >= _LAG_S - 0.01), 0)
+        steady = along_mps**2 * _LAG_S**3 < 0.3 * variance_m2
+        if back and steady and fix[0] - recent[-1 - 2 * back][0] < _LONGEST_SPAN_S:
             self.sway.append(_off_line_m2(recent[-1 - 2 * back], recent[-1 - back], fix) / variance_m2)
         white = min(max(median(self.jitter) / _CHI2_MEDIAN, _LEAST_WHITE_SHARE), 0.97)
         # A drift that keeps the share ρ over the lag adds 1 − 4ρ/3 + ρ²/3 of its variance.

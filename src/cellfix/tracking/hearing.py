@@ -10,8 +10,8 @@ from cellfix.tracking.belief import Belief
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.persistence import Persistence
 
-_SILENT_M = 7.0  # and its being silent after this much
 _SHADOW_M = 6.0  # a site's being heard is a fresh observation after this much travel
+_SILENT_M = 7.0  # and its being silent after this much
 _LEARN_M = 6.0  # the same, for learning how far sites carry
 _ROLL_CALL_S = 0.55
 _LEARNS_WITHIN_M = 15.0  # a radius at which half as much is learned
