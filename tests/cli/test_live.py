@@ -109,11 +109,12 @@ def test_it_answers_as_lines_arrive_and_ends_cleanly(ending):
         process.stdin.write(b'{"time": 1800000000, "lat": 48, "lon": 2}\n')
         assert json.loads(process.stdout.readline())["lat"] == pytest.approx(48)
         if ending == "ctrl-c":
+            time.sleep(0.5)  # until it waits for input
             process.send_signal(signal.SIGINT)
         else:
             process.stdout.close()
             process.stdin.write(b'{"time": 1800000001, "lat": 48.00001, "lon": 2}\n')
-        assert (process.wait(60), process.stderr.read()) == (0, b"")
+        assert (process.wait(10), process.stderr.read()) == (0, b"")
 
 
 def test_gpsd_reports_our_position_and_error(command, town_files):

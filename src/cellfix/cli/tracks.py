@@ -1,6 +1,7 @@
 """track and live."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -106,6 +107,8 @@ def live(
     reader = StreamReader(shared.read_options(zone, time_offset, columns, own_positions, date_order))
     blank = Tracker(*load_site(cells, beam_map, buildings, reader.options), motion=motion, method=method, seed=seed)
     to_text = NmeaWriter(device, reader.dropped) if output_format == "nmea" else json_line
+    # Polars installs a handler that restarts a waiting read, so that Ctrl-C would wait for the next line.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     written = 0
     try:
         with open(sys.stdin.fileno(), encoding="utf-8", errors="replace", closefd=False) as lines:

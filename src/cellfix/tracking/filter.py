@@ -204,7 +204,7 @@ class Filter:
 
     def _start_from_beam(self, beam: Beam, from_last_m: float | None) -> str:
         rows, reason = self.world.candidates(beam.pci, beam.arfcn)
-        if not rows:
+        if not len(rows):
             return reason
         place = self._places.find(beam)
         if self.belief and from_last_m is not None and (place is None or place[1] == 0):

@@ -34,7 +34,7 @@ class PlaceFinder:
         return self._answers[key]
 
     def _settle(self, key: tuple[int, int]) -> tuple[int, int] | None:
-        cells, rows = self.world.cells, np.array(self.world.candidates(*key)[0])
+        cells, rows = self.world.cells, self.world.candidates(*key)[0]
         assert cells is not None
 
         def distances_m(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -45,6 +45,6 @@ class PlaceFinder:
         votes = np.zeros(len(rows), int)
         for other in self._heard_s:
             if other[0] != key[0]:
-                votes += (distances_m(rows, np.array(self.world.candidates(*other)[0])) < _HEARD_TOGETHER_M).any(1)
+                votes += (distances_m(rows, self.world.candidates(*other)[0]) < _HEARD_TOGETHER_M).any(1)
         best = rows[votes == votes.max()]
         return (int(best[0]), int(votes.max())) if distances_m(best[:1], best).max() < _SAME_SITE_M else None

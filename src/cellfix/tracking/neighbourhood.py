@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cellfix.beams.map import BeamMap
 from cellfix.site.frame import LocalFrame, wrap_deg
@@ -85,9 +86,7 @@ class Neighbourhood:
         """The likeliest sender of a report heard at this place, or the reason why there is none."""
         if (found := self._candidates.get((pci, arfcn))) is None:
             rows, reason = self.world.candidates(pci, arfcn)
-            panels = sorted(self.panels(rows), key=lambda panel: panel.distance_m(0, 0))
-            farthest_m = panels[0].distance_m(0, 0) + 4 * MOVES_AFTER_M if panels else 0
-            found = [panel for panel in panels if panel.distance_m(0, 0) <= farthest_m], reason
+            found = self.panels(self._nearest(rows)), reason
             if len(self._candidates) < _MOST_CACHED:
                 self._candidates[pci, arfcn] = found
         panels, reason = found
@@ -97,10 +96,17 @@ class Neighbourhood:
             )
         return panels[0] if panels else reason
 
+    def _nearest(self, rows: NDArray[np.intp]) -> list[int]:
+        """Those that could be the nearest from somewhere around here."""
+        if len(rows) < 2 or (cells := self.world.cells) is None:
+            return rows.tolist()
+        away_m = np.hypot(*self.frame.to_local(cells.lat[rows], cells.lon[rows]))
+        return rows[away_m <= away_m.min() + 4 * MOVES_AFTER_M].tolist()
+
     @cached_property
     def sites(self) -> list[Site]:
         """The sites that could be heard from here."""
-        rows = [row for row in self.world.cells_around(self.frame, _SITE_SEARCH_M).tolist() if self.world.usable(row)]
+        rows = self.world.cells_around(self.frame, _SITE_SEARCH_M).tolist()
         panels = [panel for panel in self.panels(rows) if not math.isnan(panel.azimuth_deg)]
         sites: list[Site] = []
         for panel in panels:

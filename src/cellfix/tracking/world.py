@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cellfix.beams.map import BeamMap
 from cellfix.errors import InputError
 from cellfix.site.buildings import Buildings
-from cellfix.site.cells import NO_ARFCN, Cells
+from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.site.nearby import NearbyIndex
 
@@ -37,7 +37,7 @@ class World:
         return cls(cells, maps, buildings)
 
     def map_of(self, row: int) -> BeamMap:
-        """The beam map of a cell that `usable` passed."""
+        """The beam map of a cell that has one."""
         assert self.cells is not None
         return self.maps[self.cells.beam_map[row]]
 
@@ -48,25 +48,22 @@ class World:
         key = (cells.beam_map[row], int(cells.pci[row]), round(cells.lat[row] * 1e6), round(cells.lon[row] * 1e6))
         return self._measured_azimuths.get(key, float(cells.azimuth_deg[row]))
 
-    def usable(self, row: int, arfcn: int = NO_ARFCN) -> bool:
-        """Whether a cell has a map, and that map's band holds its carrier and the report's."""
-        assert self.cells is not None
-        beam_map = self.maps.get(self.cells.beam_map[row])
-        return beam_map is not None and bool(beam_map.accepts([arfcn, self.cells.arfcn[row]]).all())
-
-    def candidates(self, pci: int, arfcn: int) -> tuple[list[int], str]:
+    def candidates(self, pci: int, arfcn: int) -> tuple[NDArray[np.intp], str]:
         """The cells that could have sent a report, and the reason to skip it if there are none."""
+        nothing = np.empty(0, np.intp)
         if self.cells is None:
-            return [], "beam report, with no cells and beam map given"
-        if not any(beam_map.accepts(arfcn) for beam_map in self.maps.values()):
-            return [], "report from another band than the beam map's"
-        if not (rows := self.cells.candidates(pci, arfcn).tolist()):
-            return [], "PCI, or its ARFCN, not in the cell sheet"
-        return [row for row in rows if self.usable(row, arfcn)], "cell with no beam map for its band"
+            return nothing, "beam report, with no cells and beam map given"
+        in_band = [number for number, beam_map in enumerate(self.maps.values()) if beam_map.accepts(arfcn)]
+        if not in_band:
+            return nothing, "report from another band than the beam map's"
+        if not len(rows := self.cells.candidates(pci, arfcn)):
+            return nothing, "PCI, or its ARFCN, not in the cell sheet"
+        return rows[np.isin(self._map_number[rows], in_band)], "cell with no beam map for its band"
 
     def cells_around(self, frame: LocalFrame, distance_m: float) -> NDArray[np.intp]:
-        """The rows of the cells near the frame's origin."""
-        return self._cell_index.around(frame, distance_m)
+        """The rows of the cells near the frame's origin that have a map for their band."""
+        rows = self._cell_index.around(frame, distance_m)
+        return rows[self._map_number[rows] >= 0]
 
     def walls_around(self, frame: LocalFrame, distance_m: float) -> Floats:
         """Walls [wall, (east, north) × 2] in the frame, each with the inside of its building on the left."""
@@ -88,6 +85,16 @@ class World:
     def route_width_m(self) -> float:
         """How far devices stray from the learned routes."""
         return max((beam_map.route_width_m for beam_map in self.maps.values() if len(beam_map.routes)), default=1.0)
+
+    @cached_property
+    def _map_number(self) -> NDArray[np.intp]:
+        """Each cell's place among the maps, or -1 if it has none for its carrier's band."""
+        numbers = np.full(len(self.cells or ()), -1)
+        if self.cells:
+            names = np.array(self.cells.beam_map, object)
+            for number, (name, beam_map) in enumerate(self.maps.items()):
+                numbers[(names == name) & beam_map.accepts(self.cells.arfcn)] = number
+        return numbers
 
     @cached_property
     def _measured_azimuths(self) -> dict[tuple[str, int, int, int], float]:
