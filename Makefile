@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SHIPPED := src/cellfix/csi/shipped
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test wheel
+.PHONY: demo test wheel models
 
 demo: .venv/base-installed
 	$(BIN)/cellfix demo
@@ -21,6 +22,14 @@ wheel: .venv/dev-installed
 	$(PYTHON) -m venv "$$work/venv"; \
 	"$$work/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -c constraints.txt "$$work"/*.whl; \
 	cd "$$work"; venv/bin/cellfix demo
+
+# Rebuild the CSI models and samples that the package ships. It takes about 12 minutes.
+models: .venv/dev-installed
+	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
+	$(BIN)/cellfix csi simulate etoile -n 1404000 -o "$$work/train.h5"; \
+	$(BIN)/cellfix csi train "$$work/train.h5" --minutes 8 -o $(SHIPPED)/etoile.model; \
+	$(BIN)/cellfix csi train "$$work/train.h5" --minutes 2 --ideal -o $(SHIPPED)/etoile-ideal.model
+	$(BIN)/cellfix csi simulate etoile -n 50 --seed 3 -o $(SHIPPED)/samples.h5
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

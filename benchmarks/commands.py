@@ -14,10 +14,10 @@ import numpy as np
 import polars as pl
 from measure import CELLFIX, measure
 
+from cellfix.csi.shipped import SITE
 from cellfix.formats.plain import write_survey
 from cellfix.simulation.synthetic import synthetic_surveys
 
-SITE = Path(__file__).with_name("csi_etoile.json").resolve()
 SIZES = {
     "small": {"walks": 1, "seconds": 60, "gnbs": 1, "samples": 200},
     "large": {"walks": 10, "seconds": 3600, "gnbs": 70, "samples": 20_000},

@@ -53,4 +53,11 @@ def small_options():
     recurrent = {"lstm_width": 32, "lstm_layers": 1}
     attention = recurrent | {"attention_width": 8}
     pictures = {"widths": (4, 8), "mlp_width": 32, "early_taps": 2}
-    return {"cmanet": attention, "self-attention": attention, "mfcnet": recurrent, "adcpm": pictures}
+    geometric = {"width": 32, "link_width": 16}
+    return {
+        "geometric": geometric,
+        "cmanet": attention,
+        "self-attention": attention,
+        "mfcnet": recurrent,
+        "adcpm": pictures,
+    }

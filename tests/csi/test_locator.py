@@ -1,6 +1,6 @@
 """Locating, with a model and a data set stored in format 1. Never rebuild those files: they must always open.
 
-Both are simulated: the `free_space` fixture's channels, and a small MFCNet trained on them.
+All are simulated: the `free_space` fixture's channels, and a small MFCNet and geometric network trained on them.
 """
 
 import subprocess
@@ -43,8 +43,9 @@ def test_files_of_format_1_locate_without_pytorch(tmp_path):
     assert np.median(np.linalg.norm(error_m, axis=1)) < 5
 
 
-def test_a_model_of_format_1_trains_further(torch, tmp_path):
-    train_csi(DATA, tmp_path / "model", Recipe(epochs=1, impairments=None, learning_rate=1e-5), start=MODEL)
+@pytest.mark.parametrize("model", [MODEL, MODEL.with_name("version1-geometric.model")])
+def test_a_model_of_format_1_trains_further(torch, tmp_path, model):
+    train_csi(DATA, tmp_path / "model", Recipe(epochs=1, impairments=None, learning_rate=1e-5), start=model)
     assert load_model(tmp_path / "model").description.history[-1].median_m < 5
     assert [file.name for file in tmp_path.iterdir()] == ["model"]
 

@@ -1,5 +1,6 @@
 import zipfile
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -45,7 +46,9 @@ def test_each_network_learns_exports_and_states_an_honest_error(torch, train, re
     assert model.description.history[-1].samples_seen == 3 * 6800
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(train, recipe, free_space, tmp_path):
+@pytest.mark.parametrize("name", ["mfcnet", "geometric"])
+def test_a_stopped_run_resumes_to_the_same_weights(train, recipe, free_space, tmp_path, name):
+    recipe = partial(recipe, name, batch_size=32)
     data, settings, checkpoint = free_space(400), recipe(epochs=2, impairments={}), tmp_path / "checkpoint"
 
     def stop(share, words):
@@ -66,6 +69,10 @@ def test_a_stopped_run_resumes_to_the_same_weights(train, recipe, free_space, tm
 def test_minutes_end_the_run(train, recipe, free_space):
     last = train(free_space(200), recipe(epochs=None, minutes=0.005)).description.history[-1]
     assert 0.3 <= last.wall_s < 5
+
+
+def test_with_no_limit_a_small_set_stops_after_100_passes(train, recipe, free_space):
+    assert train(free_space(50), recipe(epochs=None)).description.history[-1].samples_seen == 100 * 30
 
 
 def test_further_training_starts_from_the_model_and_checks_the_site(train, recipe, free_space):

@@ -66,7 +66,7 @@ def test_traced_channels_are_the_same_with_a_dead_worker(cluster, command, tmp_p
         load_sionna()
     except SetupError as fault:
         pytest.skip(str(fault))
-    words = ["csi", "simulate", Path(__file__).parents[2] / "benchmarks/csi_etoile.json", "-n", 40]
+    words = ["csi", "simulate", "etoile", "-n", 40]
     command(*words, "-o", tmp_path / "local.npy")
     while_a_worker_dies(lambda: command(*words, "--cluster", cluster, "-o", tmp_path / "ray.npy"), "trace_drawn")
     assert (tmp_path / "ray.npy").read_bytes() == (tmp_path / "local.npy").read_bytes()

@@ -34,7 +34,7 @@ def _settings(flag: str, pairs: list[str] | None) -> dict[str, Any]:
 
 @app.command()
 def simulate(
-    site: Annotated[Path, typer.Argument(help="The site file: scene, stations, array and band.")],
+    site: Annotated[Path, typer.Argument(help="The site file: scene, stations, array and band; or etoile.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The data set; or plain CSI, if it ends in .npy.")],
     count: Annotated[int | None, typer.Option("--count", "-n", help="Draw this many outdoor positions.")] = None,
     at: Annotated[Path | None, typer.Option(help="Trace the x_m, y_m and z_m of this table.")] = None,
@@ -79,12 +79,13 @@ def import_(
     date_order: DateOrder = None,
 ) -> None:
     """Make a data set from measured CSI."""
+    from cellfix.csi.shipped import site_file
     from cellfix.formats.csi_tables import read_samples
     from cellfix.site.stations import read_site
     from cellfix.workflows.csi_import import import_csi
 
     check_output(output, samples, site)
-    described = read_site(site)
+    described = read_site(site_file(site))
     table = read_samples(samples, read_options(zone, columns=columns, date_order=date_order), origin=described.origin)
     count = import_csi(array, axes, table, described, output, variable=variable)
     unlabelled = " It has no positions, so it can be located but not trained on." if table.position_m is None else ""
@@ -97,7 +98,7 @@ def train(
     output: Output,
     network: Annotated[str | None, typer.Option(help=f"{', '.join(NETWORKS)}. Default: {DEFAULT_NETWORK}.")] = None,
     ideal: Annotated[bool, typer.Option("--ideal", help="Add no noise or clock errors to traced data.")] = False,
-    minutes: Annotated[float | None, typer.Option(help="Stop after this long. Default: 20, without --epochs.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="Stop after this long. Default: 20, or 100 passes.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Stop after this many epochs of up to 10,000 samples.")] = None,
     start: Annotated[Path | None, typer.Option("--from", metavar="MODEL", help="Train this model further.")] = None,
     split: Annotated[str, typer.Option(metavar="auto|random|time|route", help="What validation holds out.")] = "auto",
@@ -129,14 +130,14 @@ def train(
     last = model.description.history[-1]
     typer.echo(
         f"Wrote {output} after {last.samples_seen:,} samples. "
-        f"Validation error: median {last.median_m:.2f} m, 90th percentile {last.p90_m:.2f} m."
+        f"Validation error: median {last.median_m:.3g} m, 90th percentile {last.p90_m:.3g} m."
     )
 
 
 @app.command()
 def locate(
     csi: Annotated[Path, typer.Argument(help="CSI in an npy, npz, HDF5 or MAT file, or a data set.")],
-    model: Annotated[Path, typer.Option(help="A model from csi train.")],
+    model: Annotated[Path, typer.Option(help="A model from csi train, or a shipped one: etoile, etoile-ideal.")],
     output: Output,
     axes: Annotated[str | None, typer.Option(help=f"{_AXES_HELP} Default: the first four.")] = None,
     samples: Annotated[Path | None, typer.Option(help="A row per sample: time, device.")] = None,

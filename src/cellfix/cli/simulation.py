@@ -15,7 +15,9 @@ Folder = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER")]
 
 @app.command()
 def demo(output: Folder = Path("cellfix-demo"), seed: SeedOption = 0) -> None:
-    """Simulate a survey and a walk, track it, and show the result."""
+    """Simulate a survey and a walk, track it, locate some CSI, and show the result."""
+    import numpy as np
+
     from cellfix.workflows import demo as workflow
 
     print(f"{workflow.TITLE}. The first run also compiles the filter.", flush=True)
@@ -23,6 +25,11 @@ def demo(output: Folder = Path("cellfix-demo"), seed: SeedOption = 0) -> None:
     print(f"{'':18}{'median':>9}{'95th pct':>11}{'inside radius':>15}")
     for label, score in scores.items():
         print(f"{label:18}{score.median_m:7.1f} m{score.p95_m:9.1f} m{score.coverage:15.0%}")
+    errors_m = workflow.csi_demo(output, seed)
+    print(
+        f"Simulated CSI round the Arc de Triomphe, with noise and clock errors: {np.isfinite(errors_m).sum()} of "
+        f"{len(errors_m)} samples located, median 3D error {np.nanmedian(errors_m):.2f} m."
+    )
     print(f"Picture: {output / 'demo.png'}\nReport:  {output / 'report.html'}")
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellfix.errors import InputError
-from cellfix.site.stations import Site
+from cellfix.site.frame import Floats
+from cellfix.site.stations import LIGHT_SPEED, Site
 
 Csi = NDArray[np.complex64]  # [sample, station, antenna, subcarrier]; an all-zero link is a missing station
 Indices = NDArray[np.int64]
@@ -108,6 +109,25 @@ def _sum_paths(
                 path += 1
 
 
+def stations_in_sight(site: Site, paths: Paths, position_m: Floats) -> Indices:
+    """[sample]: how many links have a path as short as the straight line."""
+    return _count_direct(paths.count, paths.delay_s, position_m, site.station_positions_m)
+
+
+@numba.njit(cache=True)
+def _count_direct(count: np.ndarray, delay_s: np.ndarray, position_m: np.ndarray, station_m: np.ndarray) -> np.ndarray:
+    direct, path = np.zeros(len(count), np.int64), 0
+    for sample, station in np.ndindex(count.shape):
+        squared_m2, shortest_m = 0.0, np.inf
+        for axis in range(3):
+            squared_m2 += (position_m[sample, axis] - station_m[station, axis]) ** 2
+        for _ in range(count[sample, station]):
+            shortest_m = min(shortest_m, delay_s[path] * LIGHT_SPEED)
+            path += 1
+        direct[sample] += shortest_m < np.sqrt(squared_m2) + 0.01
+    return direct
+
+
 def as_pairs(csi: Csi) -> NDArray[np.float32]:
     """The networks' input, [sample, station, antenna, subcarrier, (real, imaginary)], without a copy."""
     return np.ascontiguousarray(csi, np.complex64).view(np.float32).reshape(*csi.shape, 2)
@@ -115,12 +135,18 @@ def as_pairs(csi: Csi) -> NDArray[np.float32]:
 
 def heard(csi: Csi) -> NDArray[np.bool_]:
     """[sample]: whether any station heard it."""
-    return np.asarray(as_pairs(csi).any(axis=(1, 2, 3, 4)))
+    found = np.asarray(csi[..., 0].any(axis=(1, 2)))  # one subcarrier settles nearly all of them
+    return found if found.all() else np.asarray(as_pairs(csi).any(axis=(1, 2, 3, 4)))
+
+
+def batch_size(site: Site) -> int:
+    """The samples in about 8 MB of CSI."""
+    return max(1, 2**20 // int(np.prod(site.csi_shape)))
 
 
 def batches(site: Site, count: int) -> list[Indices]:
-    """Consecutive sample numbers, in groups of about 8 MB of CSI."""
-    size = max(1, 2**20 // int(np.prod(site.csi_shape)))
+    """Consecutive sample numbers, in groups of `batch_size`."""
+    size = batch_size(site)
     return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]
 
 

@@ -8,14 +8,12 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from cellfix.csi.model import GRAPH_INPUT, GRAPH_OUTPUTS, Description, Model
+from cellfix.csi.model import GRAPH_INPUT, GRAPH_OUTPUTS, HEIGHT95_SIGMAS, RADIUS95_SIGMAS, Description, Model
 from cellfix.csi.networks import network_class
 from cellfix.csi.networks.base import Network
 from cellfix.errors import InputError
 from cellfix.site.frame import Floats
 
-_RADIUS95_SIGMAS = float(np.sqrt(-2 * np.log(0.05)))  # of a round Gaussian
-_HEIGHT95_SIGMAS = 1.96
 _SMALLEST_FACTOR = 1e-3  # keeps the covariance invertible where all the labels have one height
 
 
@@ -44,18 +42,22 @@ class Calibrated(nn.Module):
         self.network = network
         radius_m = self.radius95_m(torch.as_tensor(covariance_m2)).numpy()
         flat = _conformal_95(np.linalg.norm(error_m[:, :2], axis=1) / radius_m)
-        height = _conformal_95(np.abs(error_m[:, 2]) / (_HEIGHT95_SIGMAS * np.sqrt(covariance_m2[:, 2, 2])))
+        height = _conformal_95(np.abs(error_m[:, 2]) / (HEIGHT95_SIGMAS * np.sqrt(covariance_m2[:, 2, 2])))
         factor = torch.tensor([flat, flat, height]).clamp(min=_SMALLEST_FACTOR)
         self.register_buffer("factor", torch.outer(factor, factor))
+        # Nothing vouches for a radius smaller than those that were checked, however clean the CSI.
+        self.least_radius_m = float(factor[0]) * float(np.percentile(radius_m, 1))
 
     @staticmethod
     def radius95_m(covariance_m2: Tensor) -> Tensor:
-        return _RADIUS95_SIGMAS * ((covariance_m2[:, 0, 0] + covariance_m2[:, 1, 1]) / 2).sqrt()
+        return RADIUS95_SIGMAS * ((covariance_m2[:, 0, 0] + covariance_m2[:, 1, 1]) / 2).sqrt()
 
     def forward(self, csi: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         position_m, covariance_m2 = self.network(csi)
         covariance_m2 = covariance_m2 * self.factor
-        return position_m, covariance_m2, self.radius95_m(covariance_m2)
+        radius_m = self.radius95_m(covariance_m2)
+        growth = (self.least_radius_m / radius_m).clamp(min=1)
+        return position_m, covariance_m2 * (growth * growth)[:, None, None], radius_m * growth
 
 
 def _conformal_95(ratios: Floats) -> float:

@@ -29,8 +29,8 @@ class Impairments(Settings):
         noise_dbm = _THERMAL_DBM_PER_HZ + 10 * np.log10(site.spacing_hz * site.subcarriers) + self.noise_figure_db
         return float(10 ** ((noise_dbm - self.transmit_dbm) / 10))
 
-    def apply(self, site: Site, csi: Csi, rng: np.random.Generator) -> None:
-        """Impair `csi` in place."""
+    def apply(self, site: Site, csi: Csi, rng: np.random.Generator, quiet_share: float = 0.0) -> None:
+        """Impair `csi` in place. `quiet_share` of the samples get up to 50 dB less noise."""
         links = csi.shape[:2]
         clock_s = rng.uniform(-1, 1, (len(csi), 1)) * self.device_clock_s + rng.normal(0, self.station_clock_s, links)
         gain = 10 ** (rng.normal(0, self.gain_error_db, links) / 20)
@@ -40,6 +40,10 @@ class Impairments(Settings):
         noise = np.sqrt(self.noise_power(site)) * np.exp(2j * np.pi * rng.random(csi.shape[:3]))
         present = rng.random(links) >= self.missing_share
         start = rng.integers(0, _NOISE_POOL, csi.shape[:3])
+        if quiet_share:
+            noise *= np.where(rng.random(len(csi)) < quiet_share, 10 ** rng.uniform(-2.5, 0, len(csi)), 1)[
+                :, None, None
+            ]
         pool = _unit_noise(site.subcarriers)
         _impair(csi, first * present, step, (noise * present[..., None]).astype(np.complex64), pool, start)
 

@@ -5,11 +5,13 @@ from typing import Self
 import numpy as np
 import onnxruntime
 
-from cellfix.csi.channels import Csi, as_pairs, batches, check_finite, check_shape, heard
+from cellfix.csi.channels import Csi, as_pairs, batch_size, check_finite, check_shape, heard
 from cellfix.csi.fixes import NO_SIGNAL, OK, REJECTED, CsiFixes
 from cellfix.csi.model import GRAPH_INPUT, GRAPH_OUTPUTS, Model, load_model
 from cellfix.errors import InputError
 from cellfix.storage import PathLike
+
+_STATUSES = np.array([NO_SIGNAL, REJECTED, OK])
 
 
 class Locator:
@@ -17,6 +19,7 @@ class Locator:
 
     def __init__(self, model: Model, threads: int = 0) -> None:
         self.model, self.site = model, model.description.site
+        self._batch = batch_size(self.site)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         try:
@@ -33,16 +36,14 @@ class Locator:
         check_shape(np.shape(csi), self.site, "the CSI", self.model.source)
         if not np.iscomplexobj(csi):
             raise InputError("the CSI: it holds real numbers, and CSI is complex")
-        count = len(csi)
-        outputs = np.full((count, 3), np.nan), np.full((count, 3, 3), np.nan), np.full(count, np.nan)
-        status = np.full(count, NO_SIGNAL)
-        for batch in batches(self.site, count):
-            part = csi[batch[0] : batch[-1] + 1]
-            check_finite(part, "the CSI", batch[0])
-            results = self._session.run(GRAPH_OUTPUTS, {GRAPH_INPUT: as_pairs(part)})
-            finite = np.isfinite(np.column_stack([result.reshape(len(batch), -1) for result in results])).all(axis=1)
-            audible = heard(part)
-            status[batch[audible]] = np.where(finite[audible], OK, REJECTED)
-            for output, result in zip(outputs, results, strict=True):
-                output[batch[audible & finite]] = result[audible & finite]
-        return CsiFixes(*outputs, status)
+        values, audible = np.empty((len(csi), 13)), np.empty(len(csi), bool)
+        for start in range(0, len(csi), self._batch):
+            part, rows = csi[start : start + self._batch], slice(start, start + self._batch)
+            check_finite(part, "the CSI", start)
+            position_m, covariance_m2, radius_m = self._session.run(GRAPH_OUTPUTS, {GRAPH_INPUT: as_pairs(part)})
+            values[rows, :3], values[rows, 3:12], values[rows, 12] = position_m, covariance_m2.reshape(-1, 9), radius_m
+            audible[rows] = heard(part)
+        fixed = audible & np.isfinite(values).all(axis=1)
+        values[~fixed] = np.nan
+        status = _STATUSES[audible.astype(int) + fixed]
+        return CsiFixes(values[:, :3], values[:, 3:12].reshape(-1, 3, 3), values[:, 12], status)

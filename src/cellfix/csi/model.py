@@ -1,14 +1,15 @@
 """The model file: a zip of a description, an ONNX graph for locating, and the weights for further training."""
 
 import json
+import math
 import zipfile
 import zlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
+from cellfix.csi import shipped
 from cellfix.csi.impairments import Impairments
 from cellfix.errors import InputError
 from cellfix.site.stations import Settings, Site
@@ -17,6 +18,8 @@ from cellfix.storage import PathLike, replacing
 FORMAT, VERSION = "cellfix-csi-model", 1
 GRAPH_INPUT = "csi"  # float32 [sample, station, antenna, subcarrier, (real, imaginary)], unscaled
 GRAPH_OUTPUTS = ("position_m", "covariance_m2", "radius95_m")  # calibrated; a NaN withholds the fix
+RADIUS95_SIGMAS = math.sqrt(-2 * math.log(0.05))  # of a round Gaussian
+HEIGHT95_SIGMAS = 1.96
 _MEMBERS = ("model.json", "graph.onnx", "weights.safetensors")
 _MAX_MEMBER_BYTES = 2**31  # ONNX's own limit
 
@@ -27,6 +30,8 @@ class Scaling(Settings):
     amplitude: float = Field(gt=0)  # the median over heard links of the root mean square of the CSI
     centre_m: tuple[float, float, float]
     spread_m: tuple[float, float, float]
+    noise_power: float = Field(default=0.0, ge=0)  # of one CSI value
+    delay_window_s: tuple[float, float] | None = None  # where the arrivals fall; by default, anywhere
 
 
 class Check(Settings):
@@ -72,8 +77,10 @@ class Model:
 
 
 def load_model(path: PathLike) -> Model:
-    if not Path(path).is_file():
-        raise InputError(f"{path}: there is no such model file; make one with cellfix csi train")
+    """Open a model file, or a shipped model by its name."""
+    if not (path := shipped.model_file(path)).is_file():
+        names = " or ".join(shipped.MODELS)
+        raise InputError(f"{path}: there is no such model file; make one with cellfix csi train, or name {names}")
     try:
         with zipfile.ZipFile(path) as archive:
             if any(member.file_size > _MAX_MEMBER_BYTES for member in archive.infolist()):

@@ -9,6 +9,7 @@ from cellfix.site.stations import Settings
 
 EPOCH_SAMPLES = 10_000  # as in the CMANet paper; a smaller training set is one epoch
 DEFAULT_MINUTES = 20.0
+DEFAULT_PASSES = 100  # with no limit given, a small training set stops here, before it is learned by heart
 
 
 class Recipe(Settings):

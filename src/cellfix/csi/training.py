@@ -2,21 +2,26 @@
 
 import hashlib
 import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cellfix.csi.channels import Indices, as_pairs, batches, heard
+from cellfix.csi.channels import Indices, Paths, as_pairs, batches, heard, stations_in_sight
 from cellfix.csi.checkpoint import Standing, load_checkpoint, save_checkpoint
 from cellfix.csi.dataset import Dataset
 from cellfix.csi.export import Calibrated, build_network, export_model, restore_network
 from cellfix.csi.impairments import Impairments
-from cellfix.csi.model import Check, Description, Model, Scaling
+from cellfix.csi.model import Check, Description, Model
 from cellfix.csi.networks import DEFAULT_NETWORK, network_class
 from cellfix.csi.progress import Report, silent
-from cellfix.csi.recipe import DEFAULT_MINUTES, EPOCH_SAMPLES, Recipe
+from cellfix.csi.recipe import DEFAULT_MINUTES, DEFAULT_PASSES, EPOCH_SAMPLES, Recipe
+from cellfix.csi.scaling import measure_scaling, spread_over
 from cellfix.csi.splits import MIN_VALIDATION, split
 from cellfix.errors import InputError
 from cellfix.site.frame import Floats
@@ -25,7 +30,12 @@ _CHECKS, _CHECK_SAMPLES = 7, 1000  # the paper tests on 1,000 positions every 20
 _CHECKPOINT_EVERY_S = 30.0
 _SUSPENDED_S = 2.0
 _WARM_UP, _COOL_DOWN = 0.02, 0.7  # shares of the budget
-_ORDER, _BATCH, _VALIDATION = range(3)  # independent random streams
+_QUIET_SHARE = 0.06  # of impaired training samples, so that a better radio is no surprise
+_FURTHER_SHARE = 0.1  # of the learning rate, for a model that is trained already
+_ORDER, _BATCH, _VALIDATION, _PREPARATION = range(4)  # independent random streams
+_REPEATS = (5, 5, 3, 2, 1)  # draws of a position in each pass, by the stations in sight
+
+Lesson = tuple[int, Any, Tensor]  # the samples seen after it, the network's inputs, and the positions
 
 
 def train(
@@ -48,26 +58,18 @@ def learning_rate_share(done: float) -> float:
     return min(0.05 + done / _WARM_UP, 1.0, (1 - done) / _COOL_DOWN)
 
 
-def measure_scaling(data: Dataset, samples: Indices) -> Scaling:
-    chosen = samples[:: max(1, len(samples) // 1000)]
-    amplitudes = np.concatenate(
-        [
-            np.sqrt(np.mean(np.abs(data.csi(chosen[batch])) ** 2, axis=(2, 3), dtype=float)).ravel()
-            for batch in batches(data.site, len(chosen))
-        ]
-    )
-    if not (amplitudes > 0).any():
-        raise InputError(f"{data.source}: no station heard its samples: the CSI is all zeros")
-    position_m = data.position_m[samples]
-    spread_m = position_m.std(axis=0)
-    if not spread_m.max() > 1e-6:
-        raise InputError(f"{data.source}: the training samples are all at one position")
-    values = {
-        "amplitude": np.median(amplitudes[amplitudes > 0]),
-        "centre_m": position_m.mean(axis=0).tolist(),
-        "spread_m": spread_m.tolist(),
-    }
-    return Scaling.checked(data.source, values)
+def _made_ahead(lessons: Generator[Lesson, None, None]) -> Generator[Lesson, None, None]:
+    """Make each lesson during the step before it. Small tensors gain far more from this than from more threads."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads // 2))
+    try:
+        with ThreadPoolExecutor(1) as maker:
+            coming = maker.submit(next, lessons, None)
+            while lesson := coming.result():
+                coming = maker.submit(next, lessons, None)
+                yield lesson
+    finally:
+        torch.set_num_threads(threads)
 
 
 class _Run:
@@ -78,7 +80,11 @@ class _Run:
         self.description = self._describe(start)
         torch.manual_seed(recipe.seed)
         self.network = (restore_network(start) if start else build_network(self.description)).to(self.device)
-        rate = recipe.learning_rate or self.network.learning_rate
+        if not data.traced:
+            chosen = spread_over(self.training)
+            known = (self._batch(chosen[batch]) for batch in batches(data.site, len(chosen)))
+            self.network.fit_radios(pair for pair in known if len(pair[0]))
+        rate = recipe.learning_rate or self.network.learning_rate * (_FURTHER_SHARE if start else 1)
         groups = [{"params": group, "peak_lr": rate * share} for group, share in self.network.parameter_groups()]
         self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
         digest = hashlib.sha256((self.description.model_dump_json() + recipe.model_dump_json()).encode())
@@ -88,7 +94,7 @@ class _Run:
 
     def _describe(self, start: Model | None) -> Description:
         data, recipe = self.data, self.recipe
-        scaling = measure_scaling(data, self.training)
+        scaling = measure_scaling(data, self.training, recipe.impairments if data.traced else None)
         site, name, options = data.site, recipe.network or DEFAULT_NETWORK, recipe.options
         if not data.traced and recipe.impairments not in (None, Impairments()):
             raise InputError(f"{data.source}: impairments are added only to traced data, and this is imported")
@@ -108,11 +114,11 @@ class _Run:
             traced=data.traced,
         )
 
-    def _batch(self, samples: Indices, *stream: int) -> tuple[Tensor, Tensor]:
+    def _batch(self, samples: Indices, *stream: int, quiet_share: float = 0.0) -> tuple[Tensor, Tensor]:
         """The CSI and positions of those samples that a station heard."""
         csi, position_m = self.data.csi(samples), self.data.position_m[samples].astype(np.float32)
         if impairments := self.description.impairments:
-            impairments.apply(self.data.site, csi, np.random.default_rng([self.recipe.seed, *stream]))
+            impairments.apply(self.data.site, csi, np.random.default_rng([self.recipe.seed, *stream]), quiet_share)
         if not (keep := heard(csi)).all():
             csi, position_m = csi[keep], position_m[keep]
         return torch.from_numpy(as_pairs(csi)).to(self.device), torch.from_numpy(position_m).to(self.device)
@@ -122,17 +128,22 @@ class _Run:
         if checkpoint and checkpoint.exists():
             self.standing = load_checkpoint(checkpoint, self.network, self.optimiser, self.standing.run)
         budget_samples = (recipe.epochs or np.inf) * min(EPOCH_SAMPLES, count)
-        budget_s = 60 * (recipe.minutes or (np.inf if recipe.epochs else DEFAULT_MINUTES))
+        budget_s = 60 * (recipe.minutes or np.inf)
+        if not recipe.epochs and not recipe.minutes:
+            budget_samples, budget_s = DEFAULT_PASSES * count, 60 * DEFAULT_MINUTES
+        lessons = self._lessons(self.standing.samples_seen, budget_samples)
+        with closing(_made_ahead(lessons) if self.network.prepares_ahead else lessons) as lessons:
+            self._spend(lessons, budget_samples, budget_s, checkpoint, report)
+
+    def _spend(
+        self, lessons: Iterator[Lesson], budget_samples: float, budget_s: float, checkpoint: Path | None, report: Report
+    ) -> None:
         began_s, began_cpu_s = time.monotonic() - self.standing.wall_s, time.process_time() - self.standing.cpu_s
         seen, history, saved_s = self.standing.samples_seen, self.standing.history, self.standing.wall_s
-        done, order = max(seen / budget_samples, saved_s / budget_s), None
+        done = max(seen / budget_samples, saved_s / budget_s)
         while done < 1:
-            lap, first = divmod(seen, count)
-            if order is None or first == 0:
-                order = np.random.default_rng([recipe.seed, _ORDER, lap]).permutation(self.training)
-            size = int(min(recipe.batch_size or self.network.batch_size, budget_samples - seen, count - first))
-            self._step(*self._batch(order[first : first + size], _BATCH, seen), learning_rate_share(done))
-            seen += size
+            seen, inputs, position_m = next(lessons)
+            self._step(inputs, position_m, learning_rate_share(done))
             spent = {"wall_s": time.monotonic() - began_s, "cpu_s": time.process_time() - began_cpu_s}
             idle_s = (spent["wall_s"] - self.standing.wall_s) - (spent["cpu_s"] - self.standing.cpu_s)
             if idle_s > _SUSPENDED_S:  # Ctrl-Z or a sleeping laptop must not use up the budget
@@ -146,16 +157,32 @@ class _Run:
             if checkpoint and (checked or spent["wall_s"] - saved_s > _CHECKPOINT_EVERY_S):
                 save_checkpoint(checkpoint, self.network, self.optimiser, self.standing)
                 saved_s = spent["wall_s"]
-            latest = f", validation median {history[-1].median_m:.2f} m" if history else ""
+            latest = f", validation median {history[-1].median_m:.3g} m" if history else ""
             report(min(done, 1.0), f"{seen:,} samples{latest}")
 
-    def _step(self, csi: Tensor, position_m: Tensor, rate_share: float) -> None:
-        if not len(csi):
+    def _lessons(self, seen: int, budget_samples: float) -> Generator[Lesson, None, None]:
+        """The batches from `seen` samples on. Each depends only on the seed and on its place in the run."""
+        pool, order = self.training, None
+        if self.network.favours_hidden and isinstance(paths := self.data.channels, Paths):
+            in_sight = stations_in_sight(self.data.site, paths, self.data.position_m)[pool]
+            pool = pool.repeat(np.take(_REPEATS, in_sight, mode="clip"))
+        while seen < budget_samples:
+            lap, first = divmod(seen, len(pool))
+            if order is None or first == 0:
+                order = np.random.default_rng([self.recipe.seed, _ORDER, lap]).permutation(pool)
+            size = int(min(self.recipe.batch_size or self.network.batch_size, budget_samples - seen, len(pool) - first))
+            csi, position_m = self._batch(order[first : first + size], _BATCH, seen, quiet_share=_QUIET_SHARE)
+            rng = np.random.default_rng([self.recipe.seed, _PREPARATION, seen])
+            seen += size
+            yield seen, self.network.prepare(csi, rng) if len(csi) else None, position_m
+
+    def _step(self, inputs: Any, position_m: Tensor, rate_share: float) -> None:
+        if not len(position_m):
             return
         for group in self.optimiser.param_groups:
             group["lr"] = group["peak_lr"] * rate_share
         self.optimiser.zero_grad()
-        self.network.train().loss(csi, position_m).backward()
+        self.network.train().loss(inputs, position_m).backward()
         if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
             self.optimiser.step()
 

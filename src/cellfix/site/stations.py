@@ -10,6 +10,7 @@ from cellfix.errors import InputError
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.storage import PathLike
 
+LIGHT_SPEED = 299_792_458.0
 MAX_COORDINATE_M = 1e5  # single precision still resolves a centimetre here
 MAX_VALUES_PER_SAMPLE = 2**22
 _MAX_FILE_BYTES = 2**20
@@ -111,7 +112,7 @@ class Site(Settings):
 
     @property
     def wavelength_m(self) -> float:
-        return 299_792_458.0 / self.carrier_hz
+        return LIGHT_SPEED / self.carrier_hz
 
     @property
     def station_positions_m(self) -> Floats:

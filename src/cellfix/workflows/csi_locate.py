@@ -24,12 +24,13 @@ def locate_csi(
     """Write a row for each sample of an array or a data set. The CSI is read a batch at a time."""
     check_output(output, csi, locator.model.source)
     source: CsiSource
+    origin = locator.site.origin
     if is_dataset(csi):
         if axes or variable:
             raise InputError(f"{csi}: it is a data set, which knows its axes; leave out --axes and --variable")
         source = data = open_dataset(csi)
         locator.model.check_site(data.site, csi)
-        samples = samples or data.samples
+        samples, origin = samples or data.samples, data.site.origin or origin
     else:
         source = array = CsiArray(csi, axes or ",".join(AXES), variable)
         check_shape(array.shape, locator.site, csi, locator.model.source)
@@ -38,5 +39,5 @@ def locate_csi(
     for batch in batches(locator.site, len(source)):
         parts.append(locator.locate(source.csi(batch)))
         report((batch[-1] + 1) / len(source), f"{batch[-1] + 1:,} samples")
-    write_csi_fixes(fixes := CsiFixes.join(parts), output, samples, locator.site.origin)
+    write_csi_fixes(fixes := CsiFixes.join(parts), output, samples, origin)
     return fixes

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cellfix.csi import shipped
 from cellfix.csi.channels import Paths, batches
 from cellfix.csi.dataset import Samples, open_dataset, write_paths
 from cellfix.csi.progress import Report, silent
@@ -38,6 +39,7 @@ def simulate_csi(
     An `output` that ends in .npy is plain CSI. Finished chunks wait in the folder OUTPUT.parts, so the same call
     goes on from where a killed one stopped.
     """
+    site = site if isinstance(site, Site) else shipped.site_file(site)
     check_output(output, None if isinstance(site, Site) else site)
     site, solver, target = site if isinstance(site, Site) else read_site(site), solver or Solver(), Path(output)
     given_m = at.position_m if at else None

@@ -1,4 +1,4 @@
-"""The whole product on a simulated survey and walk."""
+"""The whole product on a simulated survey and walk, and on simulated CSI."""
 
 from pathlib import Path
 
@@ -6,8 +6,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cellfix.beams.protractor import map_from_surveys
+from cellfix.csi import shipped
+from cellfix.csi.dataset import open_dataset
+from cellfix.csi.impairments import Impairments
+from cellfix.csi.locator import Locator
 from cellfix.evaluation.figures import draw_error_cdfs, draw_tracks, save_figure
 from cellfix.evaluation.scores import Scores, errors, summarise_table
+from cellfix.formats.csi_tables import write_csi_fixes
 from cellfix.formats.plain import write_survey
 from cellfix.formats.tracks import write_track
 from cellfix.simulation.city import CitySettings
@@ -15,6 +20,7 @@ from cellfix.simulation.radio import RadioSettings
 from cellfix.simulation.scenario import GnssSettings, simulate
 from cellfix.simulation.synthetic import synthetic_surveys
 from cellfix.simulation.walks import WalkSettings
+from cellfix.site.frame import Floats
 from cellfix.storage import PathLike
 from cellfix.workflows.report import write_report
 from cellfix.workflows.simulate import claim_folder, write_scenario
@@ -81,3 +87,13 @@ def demo(folder: PathLike, seed: int = 0) -> dict[str, Scores]:
         title=TITLE,
     )
     return {label: summarise_table(table) for label, table in tables.items()}
+
+
+def csi_demo(folder: PathLike, seed: int = 0) -> Floats:
+    """Locate the shipped samples through an imperfect radio into csi-fixes.csv, and return the 3D errors in metres."""
+    data, locator = open_dataset(shipped.SAMPLES), Locator.load(shipped.FOLDER / "etoile.model")
+    csi = data.csi(np.arange(len(data)))
+    Impairments().apply(data.site, csi, np.random.default_rng(seed))
+    fixes = locator.locate(csi)
+    write_csi_fixes(fixes, claim_folder(folder) / "csi-fixes.csv", data.samples, data.site.origin)
+    return np.linalg.norm(fixes.position_m - data.position_m, axis=1)

@@ -14,7 +14,7 @@ from cellfix.storage import PathLike
 _MARK = "SIMULATED.txt"
 _FILES = (
     *("beams.csv", "cells.csv", "fixes.csv", "gnss.csv", "truth.csv", "buildings.geojson", "survey.csv"),
-    *("synthetic.map", "track.csv", "demo.png", "report.html"),
+    *("synthetic.map", "track.csv", "demo.png", "report.html", "csi-fixes.csv"),
 )
 
 

@@ -9,12 +9,13 @@ if TYPE_CHECKING:
     from cellfix.csi.networks.base import Network
 
 NETWORKS = {
+    "geometric": ("geometric.network", "GeometricNet"),
     "cmanet": ("cmanet", "CmaNet"),
     "self-attention": ("cmanet", "SelfAttentionNet"),
     "adcpm": ("adcpm", "AdcpmNet"),
     "mfcnet": ("mfcnet", "MfcNet"),
 }
-DEFAULT_NETWORK = "cmanet"
+DEFAULT_NETWORK = "geometric"
 
 
 def network_class(name: str) -> "type[Network]":

@@ -1,7 +1,9 @@
 """What the training loop and the exporter ask of a network."""
 
-from typing import ClassVar
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +19,8 @@ class Network(nn.Module):
 
     batch_size: ClassVar[int] = 32
     learning_rate: ClassVar[float] = 2e-3
+    prepares_ahead: ClassVar[bool] = False  # whether half of the cores make the next batch during a step
+    favours_hidden: ClassVar[bool] = False  # whether traced positions that few stations see are drawn more often
     centre_m: Tensor
     spread_m: Tensor
 
@@ -30,8 +34,15 @@ class Network(nn.Module):
         """Positions [sample, 3] and covariances [sample, 3, 3]. A NaN in either withholds that fix."""
         raise NotImplementedError
 
-    def loss(self, csi: Tensor, position_m: Tensor) -> Tensor:
+    def prepare(self, csi: Tensor, rng: np.random.Generator) -> Any:
+        """What `loss` needs of a training batch: the part of the work that has nothing to learn."""
+        return csi
+
+    def loss(self, inputs: Any, position_m: Tensor, /) -> Tensor:
         raise NotImplementedError
+
+    def fit_radios(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """Before training on measured CSI, a chance to find the radios' fixed errors from CSI and positions."""
 
     def parameter_groups(self) -> list[tuple[list[Tensor], float]]:
         """Parameters, each group with its share of the learning rate."""

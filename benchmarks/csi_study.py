@@ -1,0 +1,76 @@
+"""What the CSI benchmarks share: traced data and trained models kept in a work folder, and scores."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cellfix.csi.channels import Paths
+from cellfix.csi.dataset import Samples, open_dataset
+from cellfix.csi.model import load_model
+from cellfix.csi.recipe import Recipe
+from cellfix.workflows.csi_simulate import simulate_csi
+
+TRAINING_POSITIONS = 1_404_000
+SEEDS = {"train": 0, "test": 1, "tune": 2}
+NO_FIX_M = 1e6
+
+
+def parser_for(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("work", type=Path, help="keeps the data and models, so the same command goes on after a kill")
+    return parser
+
+
+def traced(site, work, role, count, tag=""):
+    work.mkdir(parents=True, exist_ok=True)
+    if not (file := work / f"{tag}{role}-{count}.h5").exists():
+        simulate_csi(site, file, count=count, seed=SEEDS[role])
+    return open_dataset(file)
+
+
+def first_of(data, count):
+    paths, end = data.channels, data.channels.first[count]
+    kept = Paths(paths.count[:count], paths.gain[:end], paths.delay_s[:end], paths.direction[:end])
+    return replace(data, samples=Samples(data.position_m[:count]), channels=kept)
+
+
+def trained(data, file, start=None, **recipe):
+    from cellfix.csi.training import train
+
+    if not file.exists():
+        train(data, Recipe(**recipe), start=start).save(file)
+    return load_model(file)
+
+
+def received(data, impairments, seed=0):
+    csi = data.csi(np.arange(len(data)))
+    if impairments:
+        impairments.apply(data.site, csi, np.random.default_rng(seed))
+    return csi
+
+
+def errors_m(position_m, data, axes=3):
+    return np.nan_to_num(np.linalg.norm((position_m - data.position_m)[:, :axes], axis=1), nan=NO_FIX_M)
+
+
+def figures(error_m):
+    """The median and the 90th percentile."""
+    values = np.percentile(error_m, [50, 90], method="higher")
+    return " / ".join("no fix" if value >= NO_FIX_M else f"{float(f'{value:.2g}'):g}" for value in values)
+
+
+def safe_share(fixes, data):
+    """The share of samples with no position, or with a radius that holds the truth."""
+    return np.mean((fixes.status != "ok") | (errors_m(fixes.position_m, data, 2) <= fixes.radius95_m))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")

@@ -1,0 +1,1 @@
+"""The default network: it learns which measurements of each link to trust, and geometry does the rest."""
