@@ -5,6 +5,7 @@ no impairments. Stations that are missing from a query are left out of its dista
 """
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -15,20 +16,24 @@ from cellfix.csi.channels import as_pairs, batches
 from cellfix.csi.networks.geometric.network import GeometricNet
 
 SHORTLIST = 300
-GRID = {"level_weight": (0.1, 0.3, 1), "delay_weight": (0.01, 0.1, 1), "neighbours": (1, 3, 8)}
+GRID = {"level_weight": (0.3, 1, 3), "delay_weight": (0.03, 0.1, 0.3), "neighbours": (1, 3, 5, 9)}
 
 
 class Fingerprints:
     def __init__(self, data, scaling):
         self.network, self.position_m = GeometricNet(data.site, scaling, GeometricNet.Options()), data.position_m
-        parts = [self.describe(data.csi(batch)) for batch in batches(data.site, len(data))]
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        with ThreadPoolExecutor(threads) as pool:
+            parts = list(pool.map(lambda batch: self.describe(data.csi(batch)), batches(data.site, len(data))))
+        torch.set_num_threads(threads)
         self.stored = [torch.cat(each) for each in zip(*parts, strict=True)]
 
     @torch.no_grad()
     def describe(self, csi):
         """By link: the array's coherence and the level at the first peak; its path length; whether it was heard."""
         arrivals = self.network.arrivals(torch.from_numpy(as_pairs(csi)))
-        return arrivals.peaks[..., [0, 1, 2, 3, 15]], arrivals.single[..., 0], arrivals.heard[..., 0]
+        return arrivals.peaks[..., [0, 1, 2, 3, 15]], arrivals.single[..., 0].clone(), arrivals.heard[..., 0].clone()
 
     def shortlist(self, csi, count, level_weight):
         """The nearest of the first `count` stored samples by angle and level, with both kinds of distance."""

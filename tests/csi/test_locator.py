@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 
 from cellfix.csi.dataset import Samples, open_dataset
@@ -16,6 +17,7 @@ from cellfix.csi.locator import Locator
 from cellfix.csi.model import load_model
 from cellfix.csi.recipe import Recipe
 from cellfix.errors import InputError
+from cellfix.formats.csi_arrays import CsiArray
 from cellfix.workflows.csi_import import import_csi
 from cellfix.workflows.csi_locate import locate_csi
 from cellfix.workflows.csi_train import train_csi
@@ -94,3 +96,11 @@ def test_a_failure_leaves_the_old_output(locator, csi, site, tmp_path):
         import_csi(array, AXES, Samples(), site, output)
     assert output.read_text() == "old"
     assert sorted(file.name for file in tmp_path.iterdir()) == ["csi.npy", "fixes.csv", "wide"]
+
+
+def test_reading_a_whole_array_keeps_only_a_batch_in_memory(tmp_path):
+    np.save(tmp_path / "csi.npy", np.ones((200, 4, 16, 1024), np.complex64))
+    array, process = CsiArray(tmp_path / "csi.npy", AXES), psutil.Process()
+    before = process.memory_info().rss
+    assert all(array.csi(np.array([sample])).all() for sample in range(200))
+    assert process.memory_info().rss - before < 30e6  # of 105 MB

@@ -9,10 +9,11 @@ import pytest
 
 from cellfix.csi import shipped
 from cellfix.csi.channels import as_pairs
-from cellfix.csi.dataset import open_dataset
+from cellfix.csi.dataset import Dataset, Samples, open_dataset
 from cellfix.csi.impairments import Impairments
 from cellfix.csi.locator import Locator
 from cellfix.csi.model import load_model
+from cellfix.csi.recipe import Recipe
 from cellfix.errors import InputError
 from cellfix.site.stations import read_site
 
@@ -98,3 +99,14 @@ def test_a_users_file_wins_over_a_shipped_name(tmp_path, monkeypatch):
     assert load_model("etoile").description.impairments is None
     with pytest.raises(InputError, match="or name etoile or etoile-ideal"):
         load_model("etiole")
+
+
+def test_adapting_takes_on_a_recordings_scale_timing_and_phases(torch):
+    from cellfix.csi.training import train
+
+    rng = np.random.default_rng(0)
+    turns = rng.random((6, 8, 1)) - (rng.normal(0, 30e-9, (6, 1, 1)) - 3e-6) * DATA.site.offsets_hz
+    csi = received(Impairments()) * (32768 * np.exp(2j * np.pi * turns)).astype("F")
+    recording = Dataset(DATA.site, Samples(DATA.position_m[ROWS[:300]]), csi[:300])
+    adapted = train(recording, Recipe(epochs=1), start=load_model("etoile"))
+    assert np.median(errors_m(Locator(adapted, 1).locate(csi))[300:]) < 1.5

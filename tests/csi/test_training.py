@@ -80,7 +80,8 @@ def test_further_training_starts_from_the_model_and_checks_the_site(train, recip
     first = train(free_space(4000), recipe(epochs=2, learning_rate=1e-2))
     further, fresh = train(data, brief, start=first), train(data, recipe())
     assert further.description.history[-1].median_m < fresh.description.history[-1].median_m / 2
-    assert further.description.scaling == first.description.scaling
+    kept = {"amplitude", "centre_m", "spread_m"}
+    assert further.description.scaling.model_dump(include=kept) == first.description.scaling.model_dump(include=kept)
     with pytest.raises(InputError, match="carrier_hz is 2600000000"):
         train(replace(data, site=data.site.model_copy(update={"carrier_hz": 2.6e9})), brief, start=first)
     with pytest.raises(InputError, match="cannot reshape"):

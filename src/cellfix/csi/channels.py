@@ -1,5 +1,6 @@
 """Propagation paths, and the CSI that they make (CMANet's equations 1 to 5)."""
 
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -164,3 +165,11 @@ def check_finite(csi: Csi, source: object, first_sample: int = 0) -> None:
         place = np.argwhere(~np.isfinite(csi))[0] + [first_sample, 0, 0, 0]
         where = ", ".join(f"{axis} {index}" for axis, index in zip(AXES, place, strict=True))
         raise InputError(f"{source}: NaN or infinity at {where} (from 0); a missing station must be all zeros")
+
+
+def release_pages(array: object) -> None:
+    """Hand back what has been read of a mapped file, so that reading all of it takes no more memory than a batch."""
+    while isinstance(array, np.ndarray) and not array.flags.writeable:
+        array = array.base
+    if isinstance(array, mmap.mmap) and hasattr(array, "madvise"):
+        array.madvise(mmap.MADV_DONTNEED)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from cellfix.csi.channels import Csi, Indices, Paths, synthesise
+from cellfix.csi.channels import Csi, Indices, Paths, release_pages, synthesise
 from cellfix.errors import InputError
 from cellfix.site.frame import Floats
 from cellfix.site.stations import Site
@@ -68,7 +68,9 @@ class Dataset:
     def csi(self, samples: Indices) -> Csi:
         if isinstance(self.channels, Paths):
             return synthesise(self.site, self.channels, samples)
-        return self.channels[samples]
+        csi = self.channels[samples]
+        release_pages(self.channels)
+        return csi
 
 
 @contextmanager

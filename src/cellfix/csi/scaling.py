@@ -48,6 +48,13 @@ def measure_scaling(data: Dataset, samples: Indices, impairments: Impairments | 
     return Scaling.checked(data.source, values)
 
 
+def carried_over(known: Scaling, new: Scaling) -> Scaling:
+    """For training a model further: its own frame of positions, with the new radios' noise, timing and scale."""
+    # Another choice of positions moves the median a little, and that is no change of scale.
+    amplitude = known.amplitude if 0.5 < new.amplitude / known.amplitude < 2 else new.amplitude
+    return new.model_copy(update={"amplitude": amplitude, "centre_m": known.centre_m, "spread_m": known.spread_m})
+
+
 def _delay_window(taps: Floats, count: int) -> Floats:
     """The first and last tap that links' peaks fall in, with room for echoes. Delay wraps round after `count` taps."""
     centre = np.angle(np.exp(2j * np.pi * taps / count).sum()) * count / (2 * np.pi)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from cellfix.csi.model import Check, Description, Model
 from cellfix.csi.networks import DEFAULT_NETWORK, network_class
 from cellfix.csi.progress import Report, silent
 from cellfix.csi.recipe import DEFAULT_MINUTES, DEFAULT_PASSES, EPOCH_SAMPLES, Recipe
-from cellfix.csi.scaling import measure_scaling, spread_over
+from cellfix.csi.scaling import carried_over, measure_scaling, spread_over
 from cellfix.csi.splits import MIN_VALIDATION, split
 from cellfix.errors import InputError
 from cellfix.site.frame import Floats
@@ -79,6 +80,7 @@ class _Run:
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.description = self._describe(start)
         torch.manual_seed(recipe.seed)
+        start = replace(start, description=self.description) if start else None
         self.network = (restore_network(start) if start else build_network(self.description)).to(self.device)
         if not data.traced:
             chosen = spread_over(self.training)
@@ -103,7 +105,7 @@ class _Run:
             known = start.description
             if recipe.options or recipe.network not in (None, known.network):
                 raise InputError(f"{start.source}: it is a {known.network}, and training it further cannot reshape it")
-            name, options, scaling = known.network, known.options, known.scaling
+            name, options, scaling = known.network, known.options, carried_over(known.scaling, scaling)
             site = known.site.model_copy(update={"origin": site.origin or known.site.origin})
         return Description(
             site=site,

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import scipy.io
 
-from cellfix.csi.channels import AXES, Csi, Indices, check_finite
+from cellfix.csi.channels import AXES, Csi, Indices, check_finite, release_pages
 from cellfix.errors import InputError
 from cellfix.storage import PathLike
 
@@ -86,6 +86,7 @@ class CsiArray:
                 csi.real, csi.imag = values["real"], values["imag"]
             else:
                 csi[...] = values
+        release_pages(self._stored)
         csi = csi.reshape(len(samples), *self.shape[1:])
         check_finite(csi, self.source, samples[0])
         return np.fft.fftshift(csi, axes=3) if self._fft_order else csi
