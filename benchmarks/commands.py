@@ -122,11 +122,13 @@ def run_job(name, folder, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    sizes = parser.parse_args().sizes
+    parser.add_argument("--only", default="", help="the jobs whose names start so: csi needs no others before it")
+    arguments = parser.parse_args()
+    sizes = arguments.sizes
     print(f"`cellfix --help`: {min(measure([*CELLFIX, '--help'])[0] for _ in range(3)):.2f} s\n")
     print("| Job |", *(f"Command, {size} | Call, {size} |" for size in sizes), "\n|---|" + "---|---|" * len(sizes))
     with tempfile.TemporaryDirectory() as work:
-        for name in JOBS:
+        for name in (name for name in JOBS if name.startswith(arguments.only)):
             cells = []
             for size in sizes:
                 Path(work, size).mkdir(exist_ok=True)

@@ -52,9 +52,7 @@ def scored(model, csi, test):
 
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument(
-        "--label-minutes", type=float, default=0.75, help="the training at each size, for both networks"
-    )
+    parser.add_argument("--label-minutes", type=float, default=0.5, help="the training at each size, for both networks")
     arguments = parser.parse_args()
     work, default = arguments.work, load_model("etoile")
     data = traced(shipped.SITE, work, "train", TRAINING_POSITIONS)

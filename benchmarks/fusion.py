@@ -1,8 +1,8 @@
 """Beams, CSI and GNSS together, on simulated walks through a ray-traced city.
 
-    python benchmarks/fusion.py MODEL
+    python benchmarks/fusion.py etoile
 
-MODEL is a CSI model; the walks go through its site's scene. CSI comes and goes, and the GNSS is poor. The beams are
+The walks go through the scene of the CSI model's site. CSI comes and goes, and the GNSS is poor. The beams are
 ray-traced at 28 GHz through a codebook, so they owe nothing to the survey tables, and the map is calibrated on other
 walks. No building footprints are given to the tracker.
 """

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from cellfix.errors import InputError
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions, parse_zone
@@ -29,10 +29,10 @@ _COMPACT = re.compile(
 _YEAR_LAST = re.compile(r"\s*(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 
 
-def unix_seconds(numbers: ArrayLike) -> NDArray[np.float64]:
+def unix_seconds(values: float | NDArray[np.float64]) -> NDArray[np.float64]:
     """Seconds from Unix seconds, milliseconds, microseconds or nanoseconds, whose ranges do not meet. Else NaN."""
-    values = np.asarray(numbers, float)
-    seconds = values / np.select([values > 1e17, values > 1e14, values > 1e11], [1e9, 1e6, 1e3], 1.0)
+    # Plain arithmetic, since a live stream calls this with one number for every line.
+    seconds = values / (1 + 999 * (values > 1e11) + 999e3 * (values > 1e14) + 999e6 * (values > 1e17))
     return np.where((seconds >= 0) & (seconds < LAST_TIME_S), seconds, np.nan)
 
 
