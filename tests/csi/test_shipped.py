@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from cellfix import track
 from cellfix.csi import shipped
 from cellfix.csi.channels import as_pairs
 from cellfix.csi.dataset import Dataset, Samples, open_dataset
@@ -15,7 +16,8 @@ from cellfix.csi.locator import Locator
 from cellfix.csi.model import load_model
 from cellfix.csi.recipe import Recipe
 from cellfix.errors import InputError
-from cellfix.site.stations import read_site
+from cellfix.formats.fixes import read_fixes
+from cellfix.site.stations import Origin, read_site
 
 DATA = open_dataset(shipped.SAMPLES)
 ROWS = np.tile(np.arange(len(DATA)), 8)
@@ -110,3 +112,17 @@ def test_adapting_takes_on_a_recordings_scale_timing_and_phases(torch):
     recording = Dataset(DATA.site, Samples(DATA.position_m[ROWS[:300]]), csi[:300])
     adapted = train(recording, Recipe(epochs=1), start=load_model("etoile"))
     assert np.median(errors_m(Locator(adapted, 1).locate(csi))[300:]) < 1.5
+
+
+def test_a_site_files_origin_lets_the_tracker_take_the_fixes(command, tmp_path):
+    np.save(tmp_path / "csi.npy", DATA.csi(np.zeros(5, int)))
+    (tmp_path / "times.csv").write_text("time\n" + "".join(f"{1_800_000_000 + second}\n" for second in range(5)))
+    placed = DATA.site.model_copy(update={"origin": Origin(lat=48.0, lon=2.0)})
+    (tmp_path / "site.json").write_text(placed.model_dump_json())
+    words = ["csi", "locate", "csi.npy", "--model", "etoile", "--samples", "times.csv", "-o", "fixes.csv"]
+    command(*words, cwd=tmp_path)
+    with pytest.raises(InputError, match="--site file that has an origin"):
+        read_fixes(tmp_path / "fixes.csv")
+    command(*words, "--site", "site.json", cwd=tmp_path)
+    last = track(fixes=tmp_path / "fixes.csv").table.row(-1, named=True)
+    np.testing.assert_allclose(placed.origin.frame.to_local(last["lat"], last["lon"]), DATA.position_m[0, :2], atol=1)

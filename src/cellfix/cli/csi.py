@@ -141,6 +141,9 @@ def locate(
     output: Output,
     axes: Annotated[str | None, typer.Option(help=f"{_AXES_HELP} Default: the first four.")] = None,
     samples: Annotated[Path | None, typer.Option(help="A row per sample: time, device.")] = None,
+    site: Annotated[
+        Path | None, typer.Option(help="A site file to check the model against, or for its origin.")
+    ] = None,
     variable: Variable = None,
     zone: Zone = None,
     columns: Columns = None,
@@ -148,13 +151,18 @@ def locate(
 ) -> None:
     """Write a position, with its error, for each sample."""
     from cellfix.csi.locator import Locator
+    from cellfix.csi.shipped import site_file
     from cellfix.formats.csi_tables import read_samples
+    from cellfix.site.stations import read_site
     from cellfix.workflows.csi_locate import locate_csi
 
-    check_output(output, samples)
+    check_output(output, samples, site)
+    locator, described = Locator.load(model), read_site(site_file(site)) if site else None
     options = read_options(zone, columns=columns, date_order=date_order)
     table = read_samples(samples, options, positions="ignored") if samples else None
     with progress_bar() as report:
-        fixes = locate_csi(csi, Locator.load(model), output, axes=axes, variable=variable, samples=table, report=report)
+        fixes = locate_csi(
+            csi, locator, output, axes=axes, variable=variable, samples=table, site=described, report=report
+        )
     counts = ", ".join(f"{count:,} {status}" for status, count in Counter(fixes.status.tolist()).items())
     typer.echo(f"Wrote {output}: {counts}.")

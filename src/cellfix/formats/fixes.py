@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from cellfix.errors import InputError
 from cellfix.formats.beam_rows import OUT_OF_ORDER
 from cellfix.formats.files import read_head
 from cellfix.formats.log_tables import read_devices
@@ -37,6 +38,11 @@ def read_fixes(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> FixLog
         from cellfix.formats.nmea import read_nmea
 
         table = read_nmea(path)
+    elif re.match(rb"x_m,y_m,z_m,radius95_m,status,cov_(?!.*,time,.*lat,lon)", head):
+        raise InputError(
+            f"{path}: these CSI fixes lack times or degrees; run cellfix csi locate with --samples for the times, "
+            "and with a --site file that has an origin"
+        )
     else:
         optional = ("device", "accuracy_m", "radius95_m", *COVARIANCE_COLUMNS)
         table = read_table(path, ("time", "lat", "lon"), optional, options)

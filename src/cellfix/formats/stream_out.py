@@ -13,15 +13,16 @@ _SATELLITES = "04"  # there are none, but gpsd takes a count of zero for no fix
 _KNOTS_PER_MPS = 3600 / 1852
 # RMC's validity and mode, and GGA's quality. A lost device is sent as having no fix.
 _NMEA_STATUS = {"tracking": ("A", "A", 1), "coasting": ("A", "E", 6), "lost": ("V", "N", 0)}
+# A template is several times quicker than encoding a dictionary for every line.
+_JSON_FORMATS = {"lat": "%.8f", "lon": "%.8f", "status": '"%s"'}
+_JSON_FIELDS = ", ".join(f'"{name}": {_JSON_FORMATS.get(name, "%.3f")}' for name in Fix._fields[1:])
+_JSON_LINE = '{"device": %s, "time": "%sZ", ' + _JSON_FIELDS + "}\n"
 
 
 def json_line(device: str, fix: Fix) -> str:
     """The columns of a track, rounded as in its file."""
-    stamp = datetime.fromtimestamp(fix.time_s, UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
-    record = {"device": device, "time": stamp, "lat": round(fix.lat, 8), "lon": round(fix.lon, 8)}
-    for name, value in zip(Fix._fields[3:], fix[3:], strict=True):
-        record[name] = value if isinstance(value, str) else round(value, 3)  # type: ignore[call-overload]
-    return json.dumps(record) + "\n"
+    stamp = datetime.fromtimestamp(fix.time_s, UTC).isoformat(timespec="microseconds")[:-6]
+    return _JSON_LINE % (json.dumps(device), stamp, *fix[1:])
 
 
 class NmeaWriter:

@@ -8,6 +8,7 @@ from cellfix.csi.progress import Report, silent
 from cellfix.errors import InputError
 from cellfix.formats.csi_arrays import CsiArray
 from cellfix.formats.csi_tables import write_csi_fixes
+from cellfix.site.stations import Site
 from cellfix.storage import PathLike, check_output
 
 
@@ -19,9 +20,13 @@ def locate_csi(
     axes: str | None = None,
     variable: str | None = None,
     samples: Samples | None = None,
+    site: Site | None = None,
     report: Report = silent,
 ) -> CsiFixes:
-    """Write a row for each sample of an array or a data set. The CSI is read a batch at a time."""
+    """Write a row for each sample of an array or a data set. The CSI is read a batch at a time.
+
+    `site` describes the CSI: it is checked against the model, and its origin is the first choice.
+    """
     check_output(output, csi, locator.model.source)
     source: CsiSource
     origin = locator.site.origin
@@ -34,6 +39,9 @@ def locate_csi(
     else:
         source = array = CsiArray(csi, axes or ",".join(AXES), variable)
         check_shape(array.shape, locator.site, csi, locator.model.source)
+    if site:
+        locator.model.check_site(site, "--site")
+        origin = site.origin or origin
     samples, parts = samples or Samples(), []
     samples.check_count(len(source), csi)
     for batch in batches(locator.site, len(source)):
