@@ -66,7 +66,8 @@ def test_the_deepmimo_recipe():
 
 
 def test_the_network_benchmark_draws_its_figures_and_resumes(everything):
-    subprocess.run(["sh", "-ec", EXAMPLES[0][1].replace('"scene"', '"max_depth": 0, "scene"')], check=True)
+    site = next(code for _, code in EXAMPLES if "cat > site.json" in code)
+    subprocess.run(["sh", "-ec", site.replace('"scene"', '"max_depth": 0, "scene"')], check=True)
     words = [sys.executable, ROOT / "benchmarks" / "csi_networks.py", "site.json", "work", "--minutes", "0.002"]
     words += ["--positions", "300", "--test-positions", "100"]
     first, second = (subprocess.run(words, check=True, capture_output=True, text=True).stdout for _ in range(2))

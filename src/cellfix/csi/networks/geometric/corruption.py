@@ -15,7 +15,7 @@ def corrupt(csi: Csi, rng: np.random.Generator) -> tuple[NDArray[np.bool_], NDAr
     shuffled, or its links come from different samples, or both.
     """
     count, stations = csi.shape[:2]
-    lot: np.ndarray = rng.random(count)
+    lot = rng.random(len(csi))
     stressed, foreign = lot < _STRESSED_SHARE, (lot > 1 - _FOREIGN_SHARE) & (stations > 1)
     csi[stressed] = _stress(csi[stressed], rng)
     rows, in_order = np.argwhere(foreign), np.arange(stations)
