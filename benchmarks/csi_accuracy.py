@@ -6,14 +6,14 @@ python benchmarks/csi_accuracy.py WORK --site etoile --shipped
 
 import numpy as np
 from csi_study import (
+    SCORES,
     TRAINING_POSITIONS,
-    errors_m,
-    figures,
     header,
     parser_for,
     received,
     row,
     safe_share,
+    scores,
     traced,
     trained,
 )
@@ -75,14 +75,12 @@ def main():
             name: trained(data, work / f"{name}.model", minutes=minutes, impairments={} if name == "radio" else None)
             for name, minutes in MINUTES.items()
         }
-    header("Channel", "Minutes", "Samples seen", "3D, m", "Horizontal, m", "Within `radius95_m`", "No position")
+    header("Channel", "Minutes", "Samples seen", *SCORES)
     shares = {}
     for name, model in models.items():
         locator, impairments, last = Locator(model), model.description.impairments, model.description.history[-1]
         fixes = locator.locate(received(test, impairments))
-        whole_m, flat_m = (errors_m(fixes.position_m, test, axes) for axes in (3, 2))
-        counts = f"{np.mean(flat_m <= fixes.radius95_m):.1%}", f"{np.mean(fixes.status != 'ok'):.1%}"
-        row(name, f"{last.wall_s / 60:.0f}", f"{last.samples_seen:,}", figures(whole_m), figures(flat_m), *counts)
+        row(name, f"{last.wall_s / 60:.0f}", f"{last.samples_seen:,}", *scores(fixes, test))
         for kind, data, csi in doubtful(test, other, impairments):
             fixes = locator.locate(csi)
             shares.setdefault(kind, []).append(f"{safe_share(fixes, data):.1%} ({np.mean(fixes.status != 'ok'):.0%})")

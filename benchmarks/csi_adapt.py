@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from csi_study import errors_m, figures, header, parser_for, received, row, traced, trained
+from csi_study import SCORES, header, parser_for, received, row, scores, traced, trained
 
 from cellfix.csi import shipped
 from cellfix.csi.impairments import Impairments
@@ -53,12 +53,9 @@ def main():
         "the 1,000 samples alone": trained(labelled, work / "alone.model"),
         "`--from etoile`": trained(labelled, work / "adapted.model", start=start),
     }
-    header("Model", "3D, m", "Horizontal, m", "Within `radius95_m`", "No position")
+    header("Model", *SCORES)
     for label, model in models.items():
-        fixes = Locator(model).locate(test.channels)
-        whole_m, flat_m = (errors_m(fixes.position_m, test, axes) for axes in (3, 2))
-        counts = f"{np.mean(flat_m <= fixes.radius95_m):.1%}", f"{np.mean(fixes.status != 'ok'):.1%}"
-        row(label, figures(whole_m), figures(flat_m), *counts)
+        row(label, *scores(Locator(model).locate(test.channels), test))
 
 
 if __name__ == "__main__":

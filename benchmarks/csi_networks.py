@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from csi_study import traced
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
@@ -24,7 +25,6 @@ from cellfix.csi.model import Model, load_model
 from cellfix.csi.networks.cumulative import CumulativeNetwork
 from cellfix.csi.recipe import EPOCH_SAMPLES, Recipe
 from cellfix.storage import replacing
-from cellfix.workflows.csi_simulate import simulate_csi
 from cellfix.workflows.csi_train import train_csi
 
 LABELS = {"cmanet": "CMANet", "self-attention": "Self-attention", "adcpm": "ADCPM SegNet-MLP", "mfcnet": "MFCNet"}
@@ -119,7 +119,7 @@ def draw_maps(results: dict[str, Result], test: Dataset, folder: Path) -> None:
     panels[0].legend(loc="upper right")
     figure.colorbar(
         cells, ax=panels, label="Mean 3D error (m)", shrink=0.8, ticks=LogLocator(subs=(1, 2, 5)), format="%g"
-    )
+    ).minorticks_off()
     figure.savefig(folder / "csi-map.png", dpi=100)
 
 
@@ -162,14 +162,10 @@ def main() -> None:
     parser.add_argument("--figures", type=Path, help="the folder for the figures; WORK by default")
     arguments = parser.parse_args()
     figures = arguments.figures or arguments.work
-    for folder in (arguments.work, figures):
-        folder.mkdir(parents=True, exist_ok=True)
-    files = []
-    for seed, (role, count) in enumerate({"train": arguments.positions, "test": arguments.test_positions}.items()):
-        files.append(arguments.work / f"{role}-{count}.h5")
-        if not files[-1].exists():
-            simulate_csi(arguments.site, files[-1], count=count, seed=seed)
-    results, test = {name: run_network(name, arguments, *files) for name in LABELS}, open_dataset(files[1])
+    figures.mkdir(parents=True, exist_ok=True)
+    training = traced(arguments.site, arguments.work, "train", arguments.positions)
+    test = traced(arguments.site, arguments.work, "test", arguments.test_positions)
+    results = {name: run_network(name, arguments, Path(training.source), Path(test.source)) for name in LABELS}
     draw_curves(results, figures)
     draw_maps(results, test, figures)
     (arguments.work / "table.md").write_text(text := table(results, test), "utf-8")

@@ -15,6 +15,7 @@ from cellfix.workflows.csi_simulate import simulate_csi
 TRAINING_POSITIONS = 1_404_000
 SEEDS = {"train": 0, "test": 1, "tune": 2}
 NO_FIX_M = 1e6
+SCORES = ("3D, m", "Horizontal, m", "Within `radius95_m`", "No position")
 
 
 def parser_for(description):
@@ -59,6 +60,13 @@ def figures(error_m):
     """The median and the 90th percentile."""
     values = np.percentile(error_m, [50, 90], method="higher")
     return " / ".join("no fix" if value >= NO_FIX_M else f"{float(f'{value:.2g}'):g}" for value in values)
+
+
+def scores(fixes, data):
+    """The cells under SCORES."""
+    whole_m, flat_m = (errors_m(fixes.position_m, data, axes) for axes in (3, 2))
+    shares = np.mean(flat_m <= fixes.radius95_m), np.mean(fixes.status != "ok")
+    return figures(whole_m), figures(flat_m), *(f"{share:.1%}" for share in shares)
 
 
 def safe_share(fixes, data):

@@ -39,9 +39,12 @@ def simulate_csi(
     An `output` that ends in .npy is plain CSI. Finished chunks wait in the folder OUTPUT.parts, so the same call
     goes on from where a killed one stopped.
     """
-    site = site if isinstance(site, Site) else shipped.site_file(site)
-    check_output(output, None if isinstance(site, Site) else site)
-    site, solver, target = site if isinstance(site, Site) else read_site(site), solver or Solver(), Path(output)
+    if isinstance(site, Site):
+        check_output(output)
+    else:
+        check_output(output, site_file := shipped.site_file(site))
+        site = read_site(site_file)
+    solver, target = solver or Solver(), Path(output)
     given_m = at.position_m if at else None
     if (count is None) == (given_m is None):
         raise InputError("give either a count of positions to draw (-n) or the positions to trace (--at)")
