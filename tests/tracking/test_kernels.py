@@ -8,9 +8,10 @@ from scipy import stats
 from cellfix.site.buildings import Buildings
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking import vector_math
-from cellfix.tracking.ground import OPEN_SKY_M, SIGHT_ANGLES, sight_lines, squares
+from cellfix.tracking.ground import OPEN_SKY_M, SIDE, SIGHT_ANGLES, sight_lines, squares
+from cellfix.tracking.motion import align
 from cellfix.tracking.neighbourhood import Neighbourhood
-from cellfix.tracking.particles import Cloud, draw
+from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS, Cloud, draw
 from cellfix.tracking.world import World
 
 f32 = np.float32
@@ -70,3 +71,22 @@ def test_rasters_agree_with_shapely():
     rays = shapely.linestrings(np.stack([np.sin(bearing), np.cos(bearing)], axis=-1)[:, None] * [[0], [200]])
     assert (reach_m[~shapely.intersects(rays, built)] > 200).all()
     assert (reach_m[shapely.intersects(rays, built.buffer(-2.5))] < 200).all()
+
+
+@given(st.floats(-3, 3, width=32))
+def test_a_unit_vector_points_along_its_bearing(turns):
+    expected = np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)
+    assert vector_math.unit_vector(f32(turns)) == pytest.approx(expected, abs=4e-5)
+
+
+def test_aligning_turns_a_share_of_the_moving_particles_that_nearly_follow_the_street():
+    cloud, street = Cloud(30_000), np.full(SIDE * SIDE, np.radians(30), f32)
+    heading_deg = np.tile([200.0, 120, 20], 10_000)
+    cloud.state[[EAST_MPS, NORTH_MPS]] = 2 * np.sin(np.radians(heading_deg)), 2 * np.cos(np.radians(heading_deg))
+    cloud.state[MOVING] = heading_deg != 20
+    align(cloud.state, 0.25, street, 7)
+    velocity = cloud.state[NORTH_MPS] + 1j * cloud.state[EAST_MPS]
+    turned = np.abs(np.angle(velocity, deg=True) % 360 - heading_deg) > 2
+    assert np.abs(velocity) == pytest.approx(2, abs=1e-3)
+    assert np.angle(velocity[turned], deg=True) == pytest.approx(-150, abs=2)
+    assert turned.reshape(-1, 3).mean(0) == pytest.approx([0.25, 0, 0], abs=0.02)

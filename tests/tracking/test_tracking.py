@@ -16,7 +16,10 @@ from cellfix.simulation.scenario import simulate
 from cellfix.site.cells import Cells
 from cellfix.site.frame import bearing_and_distance
 from cellfix.tracking import batch
+from cellfix.tracking.filter import Filter
 from cellfix.tracking.fixes import Fixes, FixLog, circular_covariance
+from cellfix.tracking.settings import preset
+from cellfix.tracking.world import World
 
 FIELD = {"blockage": 0.2, "persistence_m": 2.5, "wild_share": 0.03}
 OPEN = {"buildings": False}
@@ -88,14 +91,15 @@ def test_the_live_tracker_equals_the_batch_through_fixes_and_a_gap(town, one):
     assert table["time"].diff().max().total_seconds() <= 1
 
 
-@pytest.mark.parametrize("every", [1, 5])
-def test_repeating_reports_at_50_hz_does_not_shrink_the_radius(town, one, every):
-    reports = one.log.devices[FIRST]
-    slow = rows(reports, np.rint(reports.time_s * 5) % every == 0)
-    copies = joined(*(replace(slow, time_s=slow.time_s + step / 50) for step in range(10 * every)))
-    fast = rows(copies, np.argsort(copies.time_s, kind="stable"))
-    radii_m = [cellfix.evaluate(track(town, one, log), one.truth).median_radius95_m for log in (slow, fast)]
-    assert radii_m[1] > 0.97 * radii_m[0]
+@pytest.mark.parametrize(("every", "least_share"), [(1, 0.99), (5, 0.92)])  # a slower log draws other random numbers
+def test_repeating_reports_at_50_hz_does_not_shrink_the_radius(town, field, every, least_share):
+    slow, fast = BeamLog({}), BeamLog({})
+    for name, reports in field.log.devices.items():
+        kept = slow.devices[name] = rows(reports, np.rint(reports.time_s * 5) % every == 0)
+        copies = joined(*(replace(kept, time_s=kept.time_s + step / 50) for step in range(10 * every)))
+        fast.devices[name] = rows(copies, np.argsort(copies.time_s, kind="stable"))
+    radii_m = [score(town, replace(field, log=log)).median_radius95_m for log in (slow, fast)]
+    assert radii_m[1] > least_share * radii_m[0]
 
 
 @pytest.mark.parametrize("smooth", [False, True])
@@ -148,13 +152,12 @@ def test_it_recovers_from_a_300_m_jump(town):
     assert held >= 0.9
 
 
-@pytest.mark.parametrize("drift_share", [0, 0.85])
-def test_gnss_with_outliers_helps_and_stays_honest(town, drift_share):
+@pytest.mark.parametrize(("drift_share", "walks"), [(0, 6), (0.85, 40)])  # a walk holds few independent drifts
+def test_gnss_with_outliers_helps_and_stays_honest(town, drift_share, walks):
     gnss = {"outlier_share": 0.1, "drift_share": drift_share, "accuracy_m": 8}
-    scenario = town.walks(6, radio=FIELD, gnss=gnss)
+    scenario = town.walks(walks, radio=FIELD, gnss=gnss)
     alone, fused = score(town, scenario), score(town, scenario, fixes=scenario.gnss)
-    # An 8 m error that drifts cuts the tail, and cannot sharpen a 2 m median.
-    assert fused.median_m < alone.median_m * (1.2 if drift_share else 1)
+    assert fused.median_m < alone.median_m
     assert fused.p95_m < alone.p95_m
     assert fused.coverage >= 0.88
     without_beams = cellfix.evaluate(cellfix.track(fixes=scenario.gnss), scenario.truth, scenario.gnss)
@@ -241,6 +244,47 @@ def test_a_wild_time_is_refused_before_it_fills_the_memory(town, one):
     reports = one.log.devices[FIRST]
     with pytest.raises(InputError, match="limit of 7 days"):
         track(town, one, replace(reports, time_s=reports.time_s + 3e7 * (np.arange(len(reports)) > 500)))
+
+
+def test_smoothing_does_not_lag_behind_beams_that_stick(town):
+    scenario = town.walks(
+        16, walk={"shape": "straight"}, radio={"persistence_m": 6, "serving_only": True}, city=OPEN | {"spacing_m": 70}
+    )
+    table, ahead_m = track(town, scenario, smooth=True).table, []
+    for name, truth in scenario.log.devices.items():
+        found = table.filter(
+            pl.col("device") == name, pl.col("time").dt.epoch("ms").is_in(np.rint(truth.time_s * 1e3).astype(int))
+        )
+        true_m, found_m = (
+            np.array(scenario.city.frame.to_local(*each))
+            for each in ((truth.lat, truth.lon), (found["lat"], found["lon"]))
+        )
+        way_m = true_m[:, -1] - true_m[:, 0]
+        ahead_m.append(np.median(way_m @ (found_m - true_m)) / np.linalg.norm(way_m))
+    assert abs(np.mean(ahead_m)) < 0.5
+
+
+def test_exact_azimuths_are_told_from_rough_ones(town):
+    def sharp_share(error_deg):
+        scenario = town.walks(city=OPEN | {"azimuth_error_deg": error_deg}, walk={"duration_s": 400})
+        reports, tracker = (
+            scenario.log.devices[FIRST],
+            Filter(World.of(scenario.city.cells, town.map), preset("default", "walk"), 0),
+        )
+        for report in zip(reports.time_s.tolist(), reports.pci.tolist(), reports.ssb.tolist(), strict=True):
+            tracker.absorb(Beam(*report))
+        return tracker.hearing.edges.sharp_share
+
+    assert sharp_share(0) > 0.8
+    assert sharp_share(6) < 0.5
+
+
+def test_a_smoothed_track_has_the_rows_of_a_live_one(town, one):
+    reports = rows(one.log.devices[FIRST], slice(60))
+    unknown = next(pci for pci in range(1008) if pci not in one.city.cells.pci)
+    late = replace(reports, pci=np.where(reports.time_s < reports.time_s[0] + 0.3, unknown, reports.pci))
+    live, smooth = (track(town, one, late, fixes=(), smooth=smooth).table for smooth in (False, True))
+    assert smooth["time"].equals(live["time"])
 
 
 def test_smoothing_in_blocks_loses_little(town, one, monkeypatch):

@@ -12,7 +12,7 @@ from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import Summary
 from cellfix.tracking.vector_math import Column
 
-_SURVEY_WORTH = 3.0  # in panels
+_SURVEY_WORTH = 10.0  # in panels
 _DRAWS_FOR_HALF = 10.0  # a panel seen in this many draws at an angle counts half there
 _SPREAD_DEG = 3.0
 _SURE_WITHIN_DEG = 15.0

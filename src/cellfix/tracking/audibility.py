@@ -17,6 +17,7 @@ _BINS_PER_ROOT_M = 8  # bins are even in the root of the range: 2.5 m wide at 10
 RANGES_M = ((np.arange(RANGE_BINS) + 0.5) / _BINS_PER_ROOT_M) ** 2
 _HEARD_FAR_AWAY = 0.003
 _LEAK_FLOOR = 0.02
+_SAME_LOG_CHANCE = 0.1
 
 # Candidate curves of P(heard | range, in sight): a share heard close by, which fades around a reach.
 _REACH_M, _FADE, _NEAR_SHARE = np.array(
@@ -58,10 +59,8 @@ class Audibility:
 
         Returns how likely the cloud found it to be heard, and the share of the cloud in its sight.
         """
-        place = (site.east_m, site.north_m)
-        return _weigh(
-            cloud.state, cloud.log_weight, cloud.weight, cloud.index, place, site.sight_m, self.chance, heard, power
-        )
+        particles = cloud.state, cloud.log_weight, cloud.sample, cloud.sample_weight, cloud.index
+        return _weigh(*particles, (site.east_m, site.north_m), site.sight_m, self.chance, heard, power)
 
     def learn(self, range_m: float, in_sight: float, heard: bool, power: float) -> None:
         """Count one observation, made from a place with this chance of being in the site's sight."""
@@ -77,10 +76,25 @@ class Audibility:
 
 
 @kernel
+def _fill_entries(state: Column, place: tuple[float, float], last_seen: Indices, index: Indices) -> None:
+    """Each particle's place in the table of chances: its range, and whether the site sees it."""
+    east, north, x, y = state[EAST], state[NORTH], f32(place[0]), f32(place[1])
+    for i in range(len(east)):
+        dx, dy = east[i] - x, north[i] - y
+        angle = np.int32(min((bearing_turns(dx, dy) + f32(0.5)) * f32(SIGHT_ANGLES) + f32(0.5), f32(SIGHT_ANGLES - 1)))
+        ring = np.int32(min(np.sqrt(np.sqrt(dx * dx + dy * dy)) * f32(_BINS_PER_ROOT_M), f32(RANGE_BINS - 1)))
+        index[i] = angle * RANGE_BINS + ring
+    for i in range(len(east)):
+        at = np.uint32(index[i] % RANGE_BINS)
+        index[i] = at + RANGE_BINS * (at > last_seen[np.uint32(index[i] // RANGE_BINS)])
+
+
+@kernel
 def _weigh(
     state: Column,
     log_weight: Column,
-    weight: Column,
+    sample: Column,
+    sample_weight: Column,
     index: Indices,
     place: tuple[float, float],
     sight_m: Column,
@@ -88,25 +102,20 @@ def _weigh(
     heard: bool,
     power: float,
 ) -> tuple[f32, f32]:
-    east, north, x, y = state[EAST], state[NORTH], f32(place[0]), f32(place[1])
-    for i in range(len(log_weight)):
-        dx, dy = east[i] - x, north[i] - y
-        angle = np.int32(min((bearing_turns(dx, dy) + f32(0.5)) * f32(SIGHT_ANGLES) + f32(0.5), f32(SIGHT_ANGLES - 1)))
-        ring = np.int32(min(np.sqrt(np.sqrt(dx * dx + dy * dy)) * f32(_BINS_PER_ROOT_M), f32(RANGE_BINS - 1)))
-        index[i] = angle * RANGE_BINS + ring
     last_seen = np.empty(SIGHT_ANGLES, np.uint32)
     for way in range(SIGHT_ANGLES):
         last_seen[way] = np.int32(np.sqrt(sight_m[way]) * f32(_BINS_PER_ROOT_M))
     gain = np.empty(len(chance), f32)
     for entry in range(len(chance)):
         gain[entry] = f32(power) * log(chance[entry] if heard else f32(1) - chance[entry])
-    for i in range(len(log_weight)):
-        at = np.uint32(index[i] % RANGE_BINS)
-        index[i] = at + RANGE_BINS * (at > last_seen[np.uint32(index[i] // RANGE_BINS)])
-        log_weight[i] += gain[index[i]]
-    total = expected = in_sight = f32(1e-30)
-    for i in range(0, len(weight), 8):  # a sample is enough
-        total += weight[i]
-        expected += weight[i] * chance[index[i]]
-        in_sight += weight[i] * f32(index[i] < RANGE_BINS)
-    return expected / total, in_sight / total
+    _fill_entries(sample, place, last_seen, index)
+    expected = in_sight = unlike = f32(0)
+    for i in range(len(sample_weight)):
+        expected += sample_weight[i] * chance[index[i]]
+        in_sight += sample_weight[i] * f32(index[i] < RANGE_BINS)
+        unlike += f32(abs(gain[index[i]] - gain[index[0]]) > f32(power * _SAME_LOG_CHANCE))
+    if unlike:  # most sites are plainly within reach of all the particles, or plainly not
+        _fill_entries(state, place, last_seen, index)
+        for i in range(len(log_weight)):
+            log_weight[i] += gain[index[i]]
+    return expected, in_sight

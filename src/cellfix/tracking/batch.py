@@ -1,14 +1,13 @@
 """A whole device's measurements to its track, in bounded memory."""
 
 import heapq
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cellfix.beams.reports import BeamReports
 from cellfix.errors import InputError
@@ -18,14 +17,13 @@ from cellfix.tracking.fixes import Fixes
 from cellfix.tracking.measurements import Beam, Measurement, Position
 from cellfix.tracking.rows import interpolate_rows, to_rows
 from cellfix.tracking.settings import Settings
-from cellfix.tracking.smoothing import Knot, smooth, take_knot
+from cellfix.tracking.smoothing import Judged, Knot, smooth, take_knot
 from cellfix.tracking.world import World
 
 MAX_SILENCE_S = 7 * 86_400.0
 _CHUNK = 4096
 _BLOCK_KNOTS = 1500
 _LOOK_AHEAD_KNOTS = 200
-_STEPS_PER_KNOT = 4
 
 
 Outcome = tuple[Floats, Counter[str]] | str
@@ -72,10 +70,9 @@ def _track(
     world: World, settings: Settings, device: Device, smoothed: bool, seed: int, on_time: Callable[[float], None]
 ) -> tuple[Floats, Counter[str]]:
     (reports, fixes), times_s = device, row_times(device.times_s)
-    if smoothed and not settings.as_published:  # a product of two clouds needs both their tails
-        settings = replace(settings, particles=2 * settings.particles)
-    tracker = Filter(world, settings, seed)
-    epochs = _run(tracker, _in_time_order(reports, fixes), times_s)
+    tracker = Filter(world, settings.for_smoothing() if smoothed else settings, seed)
+    wanted = _last_of_each(times_s, settings.knot_s) if smoothed else np.ones(len(times_s), bool)
+    epochs = _run(tracker, _in_time_order(reports, fixes), times_s, wanted)
     estimates = _smoothed(tracker, epochs, times_s[-1], seed) if smoothed else (estimate for estimate, _ in epochs)
     chunks = []
     while chunk := list(islice(estimates, _CHUNK)):
@@ -122,42 +119,36 @@ def _in_time_order(reports: BeamReports | None, fixes: Sequence[Fixes]) -> Itera
 
 
 def _run(
-    tracker: Filter, measurements: Iterable[Measurement], times_s: Floats
-) -> Iterator[tuple[Estimate, list[Measurement]]]:
-    """The estimate at each time from the first position on, with the measurements of that time."""
-    groups = groupby(measurements, key=lambda measurement: measurement.time_s)
-    next_s, group = next(groups)
-    for time_s in map(float, times_s):
-        taken = []
-        if time_s == next_s:
-            taken = list(group)
-            next_s, group = next(groups, (math.inf, group))
-        for measurement in taken:
-            tracker.absorb(measurement)
-        if estimate := tracker.estimate(time_s):
-            yield estimate, taken
+    tracker: Filter, measurements: Iterable[Measurement], times_s: Floats, wanted: NDArray[np.bool_]
+) -> Iterator[tuple[Estimate, list[Judged]]]:
+    """The estimate at the first position and each wanted time after it, with the measurements since the last one."""
+    waiting = iter(measurements)
+    measurement = next(waiting, None)
+    taken: list[Judged] = []
+    for time_s, is_wanted in zip(map(float, times_s), wanted, strict=True):
+        unplaced = tracker.belief is None
+        while measurement and measurement.time_s <= time_s:
+            taken.append((measurement, tracker.absorb(measurement)))
+            measurement = next(waiting, None)
+        if is_wanted or unplaced:
+            if estimate := tracker.estimate(time_s):
+                yield estimate, taken
+            taken = []
+
+
+def _last_of_each(times_s: Floats, interval_s: float) -> NDArray[np.bool_]:
+    return np.diff(np.ceil((times_s - times_s[0] - 1e-3) / interval_s), append=np.inf) > 0
 
 
 def _smoothed(
-    tracker: Filter, epochs: Iterable[tuple[Estimate, list[Measurement]]], end_s: float, seed: int
+    tracker: Filter, epochs: Iterable[tuple[Estimate, list[Judged]]], end_s: float, seed: int
 ) -> Iterator[Estimate]:
     """Smooth in overlapping blocks."""
-    spacing_s = _STEPS_PER_KNOT * (tracker.settings.motion.step_s or 0.2)
     knots: list[Knot] = []
-    measurements: list[Measurement] = []
     for estimate, taken in epochs:
-        measurements += taken
+        knots.append(take_knot(tracker, estimate, taken))
         at_end = estimate.time_s == end_s
-        due = not knots or at_end or estimate.time_s - knots[-1].estimate.time_s > spacing_s - 1e-3
-        if due and (knot := take_knot(tracker, estimate.time_s)):
-            knots.append(knot)
         if at_end or len(knots) == _BLOCK_KNOTS + _LOOK_AHEAD_KNOTS:
-            block = list(smooth(tracker, knots, measurements, seed + 1))[::-1]
-            if at_end:
-                yield from block
-                return
-            yield from block[:_BLOCK_KNOTS]
+            block = list(smooth(tracker, knots, seed + 1))[::-1]
+            yield from block if at_end else block[:_BLOCK_KNOTS]
             knots = knots[_BLOCK_KNOTS:]
-            measurements = [
-                measurement for measurement in measurements if measurement.time_s > knots[0].estimate.time_s
-            ]

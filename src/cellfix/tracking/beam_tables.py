@@ -13,7 +13,7 @@ from cellfix.tracking.vector_math import Column
 WILD_SHARE = 0.06
 _FLATTENING = 0.63  # gNBs agree on which beams occur at an angle more than on how often
 _BEHIND_PANEL = 0.02
-_SECTOR_EDGES = ((0.6, 0.2), (0.4, 1.2))  # shares, and widths in azimuth errors
+_EDGE_WIDTHS = (0.1, 1.2)  # of a sharp edge and a soft one, in azimuth errors
 
 
 class BeamTables(NamedTuple):
@@ -21,6 +21,7 @@ class BeamTables(NamedTuple):
 
     probability: Column  # [SSB index, ring × angle], with a floor for wild beams
     sector: Column  # [ring × angle]: the chance of hearing the panel at all
+    edges: Column  # [(sharp, soft), ring × angle]: the same, with each kind of edge
     ring_edges_m2: tuple[float, ...]
     by_chance: list[float]  # [SSB index]: the chance of the report from a random direction
 
@@ -34,18 +35,26 @@ def robust(shares: Column, flatten: bool) -> Column:
 
 
 @lru_cache(maxsize=64)
+def published_gains(beam_map: BeamMap) -> Column:
+    """[SSB index, ring × angle]: the log likelihood of a report in Algorithm 1."""
+    tables = beam_tables(beam_map, True)
+    return np.log(tables.probability * tables.sector)
+
+
+@lru_cache(maxsize=64)
 def beam_tables(beam_map: BeamMap, as_published: bool) -> BeamTables:
     """The published method takes the map as it is. The default one allows that other panels were surveyed."""
     error_deg = 0.0 if as_published else beam_map.angle_error_deg
     probability = robust(beam_map.probability, flatten=error_deg > 0)
-    # Most panels are listed well and some are not, so the sector's edge is sharp, with shoulders.
     facing = np.abs(ANGLES_DEG) <= beam_map.sector_deg
-    inside = np.sum([share * blur_angles(facing, width * max(error_deg, 2), 0) for share, width in _SECTOR_EDGES], 0)
-    sector = np.tile(_BEHIND_PANEL + (1 - _BEHIND_PANEL) * inside, len(beam_map.probability))
+    inside = np.stack([blur_angles(facing, width * max(error_deg, 2), 0) for width in _EDGE_WIDTHS])
+    edges = np.tile(_BEHIND_PANEL + (1 - _BEHIND_PANEL) * inside, len(beam_map.probability)).astype(f32)
+    sector = edges.mean(0)
     edges_m = [*beam_map.ring_edges_m.tolist(), *[1e9] * MAX_RINGS][: MAX_RINGS - 1]
     return BeamTables(
         probability,
-        sector.astype(f32),
+        sector,
+        edges,
         tuple(edge_m**2 for edge_m in edges_m),
         (probability * sector).mean(1).tolist(),
     )

@@ -8,12 +8,12 @@ from numpy import float32 as f32
 
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.tracking import seeding
+from cellfix.tracking.beam_update import PanelEvidence, add_scaled
 from cellfix.tracking.ground import squares, weigh_buildings, weigh_routes
-from cellfix.tracking.motion import coast, event_rates, manoeuvre
+from cellfix.tracking.motion import align, coast, event_rates, manoeuvre
 from cellfix.tracking.neighbourhood import MOVES_AFTER_M, Neighbourhood
 from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, KINEMATIC_ROWS, NORTH, NORTH_MPS, Cloud, Summary
 from cellfix.tracking.settings import Settings
-from cellfix.tracking.vector_math import Column, kernel
 from cellfix.tracking.world import World
 
 _INDOOR_PENALTY_PER_S = 6.0  # in log weight
@@ -31,6 +31,7 @@ class Belief:
         self.cloud = Cloud(settings.particles)
         self.around = Neighbourhood(world, frame, not settings.as_published)
         self.random = np.random.default_rng(seed)
+        self.evidence: dict[int, PanelEvidence] = {}  # by row of the cell sheet
         self._indoors = False
         self._keys = random.Random(seed)
         self.prior = Summary(*[0.0] * len(Summary._fields))  # before the present time's measurements
@@ -39,13 +40,21 @@ class Belief:
         """A key for a compiled loop's random numbers."""
         return self._keys.getrandbits(32)
 
+    def apply_evidence(self) -> None:
+        """Weigh the particles by the reports that have been gathered."""
+        for evidence in self.evidence.values():
+            evidence.apply(self.cloud)
+        self.evidence.clear()
+
     def summarise(self) -> Summary:
-        """The cloud with all that has been weighed so far."""
+        """The cloud with all the evidence so far."""
+        self.apply_evidence()
         return self.cloud.summarise(median=not self.settings.as_published)
 
     def scatter(self, positions_m: Floats) -> None:
         """Replace random particles with new ones at these positions [(east, north), particle]."""
         cloud = self.cloud
+        self.apply_evidence()
         cloud.normalise()
         cloud.resample(self._keys.random())
         fresh = np.empty((len(cloud.state), positions_m.shape[1]), f32)
@@ -53,10 +62,11 @@ class Belief:
         cloud.overwrite(self.random.permutation(cloud.count)[: fresh.shape[1]], fresh)
         self._weigh_ground(0.3, travelled_m=0)
         cloud.normalise()
+        cloud.take_sample()
         self.prior = self.summarise()
 
-    def predict(self, step_s: float, last: Summary, quiet_s: float, with_fixes: bool) -> None:
-        """Resample if need be, and move on from the state that `last` sums up."""
+    def predict(self, step_s: float, last: Summary, quiet_s: float, fix_reliance: float) -> None:
+        """Resample if need be, and move on from the state that `last` sums up. `fix_reliance` runs from 0 to 1."""
         cloud, motion, plain = self.cloud, self.settings.motion, self.settings.as_published
         self.prior = last
         self._indoors = self._indoors and self._depth_m(last.east_m, last.north_m) > 0
@@ -66,7 +76,7 @@ class Belief:
             cloud.resample(self._keys.random(), KINEMATIC_ROWS if plain else None)
         ground = self.around.ground
         if not plain:
-            rates = event_rates(motion, quiet_s, len(ground.depth_m) > 0, len(ground.direction) > 0)
+            rates = event_rates(motion, quiet_s, len(ground.depth_m) > 0)
             manoeuvre(
                 cloud.state,
                 step_s,
@@ -79,14 +89,19 @@ class Belief:
                 ground.direction,
                 self.key(),
             )
+            if len(ground.direction):
+                align(cloud.state, motion.align_rate * step_s, ground.direction, self.key())
         # A wide cloud has few particles in each place, so their copies must part sooner.
         wander_m = (
             motion.wander_m
             if plain
-            else max(motion.wander_m, _WIDE_WANDER * min(last.radius95_m, 100), _FIX_WANDER_M * with_fixes)
+            else max(motion.wander_m, _WIDE_WANDER * min(last.radius95_m, 100), _FIX_WANDER_M * fix_reliance)
         )
         coast(cloud.state, step_s, motion.along_mps, motion.across_mps, wander_m, motion.settle_rate, self.key())
         self._weigh_ground(step_s, last.speed_mps * step_s)
+        if not plain:
+            cloud.take_sample()
+            self.prior = self.prior.after(step_s)
 
     def allow_indoors(self, place_m: Floats, covariance_m2: Floats) -> None:
         """Lift the ban on buildings if a fix is well inside one, until the estimate is outdoors again."""
@@ -98,10 +113,11 @@ class Belief:
 
     def favour_frozen(self, log_odds: float) -> None:
         """Weigh for or against a stop during which the beams do not change."""
-        _add_scaled(self.cloud.log_weight, self.cloud.state[FROZEN], log_odds)
+        add_scaled(self.cloud.log_weight, self.cloud.state[FROZEN], log_odds)
 
     def move_frame(self, frame: LocalFrame) -> None:
         """Carry the particles over to a frame with another origin."""
+        self.apply_evidence()
         old, state = self.around.frame, self.cloud.state
         origin = complex(*old.to_local(frame.lat, frame.lon))
         turn = np.exp(1j * np.radians(old.north_deg(frame.lat, frame.lon)))
@@ -109,6 +125,7 @@ class Belief:
         velocity = (state[EAST_MPS] + 1j * state[NORTH_MPS]) * turn
         state[:KINEMATIC_ROWS] = position.real, position.imag, velocity.real, velocity.imag
         self.around = Neighbourhood(self.around.world, frame, not self.settings.as_published)
+        self.cloud.take_sample()
         self.prior = self.summarise()
 
     def _weigh_ground(self, step_s: float, travelled_m: float) -> None:
@@ -118,9 +135,3 @@ class Belief:
         if len(ground.route):
             kept = math.exp(-travelled_m / (_ROUTE_MEMORY_PER_M2 * self.around.world.route_width_m**2))
             weigh_routes(cloud.state, cloud.log_weight, cloud.index, ground.route, kept, self.time_sign)
-
-
-@kernel
-def _add_scaled(total: Column, values: Column, scale: float) -> None:
-    for i in range(len(total)):
-        total[i] += f32(scale) * values[i]

@@ -9,8 +9,8 @@ import numpy as np
 from cellfix.site.cells import FARTHEST_CELL_M
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.tracking import seeding
-from cellfix.tracking.beam_tables import beam_tables
-from cellfix.tracking.beam_update import weigh_beam
+from cellfix.tracking.beam_tables import beam_tables, published_gains
+from cellfix.tracking.beam_update import weigh_by_angle
 from cellfix.tracking.belief import Belief
 from cellfix.tracking.first_place import PlaceFinder
 from cellfix.tracking.fix_update import FixSource
@@ -19,6 +19,7 @@ from cellfix.tracking.hearing import Hearing
 from cellfix.tracking.measurements import Beam, Measurement, Position
 from cellfix.tracking.neighbourhood import MOVES_AFTER_M, Panel
 from cellfix.tracking.particles import Summary
+from cellfix.tracking.persistence import REPEAT, Verdict
 from cellfix.tracking.recovery import SEARCH_SPREAD_M, WARNS_ABOVE, Doubt, search
 from cellfix.tracking.settings import Settings
 from cellfix.tracking.world import World
@@ -31,7 +32,8 @@ _CLOCK_TOLERANCE_S = 1e-3
 _BEYOND_REACH = 0.1  # as a share of the reach
 _TOGETHER_S = 0.7
 _FIX_MEMORY_S = 5.0
-_DRIFT_MARGIN = 0.5
+_RELIES_FULLY_AT = 0.45  # the cloud's variance over a fix's
+_DRIFT_BESIDE_BEAMS = 1.5  # beams are counted cautiously, so a drift would outweigh them
 _TOO_FAR = "cell too far away to be heard"
 
 
@@ -59,23 +61,27 @@ class Filter:
         self._sources: dict[str, FixSource] = {}
         self._heard_s: dict[int, float] = {}  # by PCI
         self._near_s = -math.inf  # when a cell within reach was last heard
-        self._fix_s, self._drift_share = -math.inf, 0.0  # of the last sound fix after the first
+        self._fix_s, self._fix_m2 = -math.inf, 1.0  # of the last sound fix after the first
         self._places = PlaceFinder(world)
 
     def blank(self) -> "Filter":
         """A filter like this one that has seen nothing."""
         return Filter(self.world, self.settings, self._seed)
 
-    def absorb(self, measurement: Measurement) -> None:
-        """Use a measurement, or count why it was not used."""
+    def absorb(self, measurement: Measurement, known: Verdict | None = None) -> Verdict | None:
+        """Use a measurement, or count why it was not used. Returns what a beam report was found to be worth."""
         self.coast_to(measurement.time_s)
-        reason = self._absorb_beam(measurement) if isinstance(measurement, Beam) else self._absorb_fix(measurement)
+        self.hearing.verdict = None
+        reason = (
+            self._absorb_beam(measurement, known) if isinstance(measurement, Beam) else self._absorb_fix(measurement)
+        )
         if reason:
             self.skipped[reason] += 1
         else:
             self.used += 1
             self.beams_used += isinstance(measurement, Beam)
             self._used_s = measurement.time_s
+        return self.hearing.verdict
 
     def coast_to(self, time_s: float) -> None:
         """Step through a gap a second at a time, the same way whether or not anyone looks."""
@@ -97,8 +103,7 @@ class Filter:
             status = "lost"
         else:
             status = "coasting" if silent_s > COASTS_AFTER_S else "tracking"
-        east_m, north_m = cloud.east_m + ahead_s * cloud.east_mps, cloud.north_m + ahead_s * cloud.north_mps
-        summary = Summary(east_m, north_m, *cloud[2:7], radius_m, *cloud[8:])
+        summary = Summary(*(cloud.after(ahead_s) if ahead_s else cloud)[:7], radius_m, *cloud[8:])
         return Estimate(time_s, self.belief.around.frame, summary, status)
 
     @property
@@ -107,8 +112,7 @@ class Filter:
         if self.settings.as_published:
             return 1.0
         scale = self.hearing.persistence.radius_scale if self.beams_used else 1.0
-        # A drift has heavier tails than its model, and passes straight into the position.
-        return max(scale, 1 + _DRIFT_MARGIN * self._drift_share) if self._follows_fixes else scale
+        return max(scale, 1) if self._follows_fixes else scale
 
     @property
     def _follows_fixes(self) -> bool:
@@ -138,7 +142,10 @@ class Filter:
         if time_s > self.time_s:
             last = self._summarise()
             self._doubt.add(self.hearing.roll_call(self.belief, self.time_s), 2 * SEARCH_SPREAD_M)
-            self.belief.predict(time_s - self.time_s, last, self.hearing.persistence.quiet_s, self._follows_fixes)
+            fix_reliance = (
+                min((last.east_m2 + last.north_m2) / (_RELIES_FULLY_AT * self._fix_m2), 1) ** 0.5 * self._follows_fixes
+            )
+            self.belief.predict(time_s - self.time_s, last, self.hearing.persistence.quiet_s, fix_reliance)
             self.time_s = time_s
         self._summary = None
 
@@ -152,7 +159,7 @@ class Filter:
         drawn_m = seeding.along_beam(panel, tables, ssb, self.hearing.audibility.in_sight, 3 * count, belief.random)
         return seeding.outdoors(drawn_m, belief.around.ground, count)
 
-    def _absorb_beam(self, beam: Beam) -> str:
+    def _absorb_beam(self, beam: Beam, known: Verdict | None) -> str:
         belief, silent_s = self.belief, beam.time_s - self._used_s
         if belief is None:
             return self._start_from_beam(beam, None)
@@ -177,17 +184,25 @@ class Filter:
             return "second carrier or beam of a cell at one time"
         self._heard_s[beam.pci] = beam.time_s
         step_s = self.settings.motion.step_s - _CLOCK_TOLERANCE_S
-        if self.hearing.persistence.repeats(panel.row, beam.ssb, beam.time_s, step_s):
+        if known is REPEAT or (
+            not known and self.hearing.persistence.repeats(panel.row, beam.ssb, beam.time_s, step_s)
+        ):
+            self.hearing.verdict = REPEAT
             return ""
         around = belief.around
-        self._step_to(beam.time_s)
+        if not belief.evidence or beam.time_s - self.time_s > self.settings.stride_s:
+            self._step_to(beam.time_s)
         if belief.around is not around:
             panel = belief.around.panels([panel.row])[0]
         if self.settings.as_published:
-            weigh_beam(belief, panel, beam_tables(panel.beam_map, True), beam.ssb, 1.0, 1.0, 1.0)
+            beam_map = panel.beam_map
+            gain, lead_s = published_gains(beam_map)[beam.ssb], self._time_sign * beam_map.lead_s
+            weigh_by_angle(belief.cloud, panel, beam_tables(beam_map, True), gain, lead_s)
             return ""
 
-        self._doubt.add(self.hearing.weigh_report(belief, panel, beam.ssb, beam.time_s), range_m + reach_m)
+        self._doubt.add(
+            self.hearing.weigh_report(belief, panel, beam, beam.time_s - self.time_s, known), range_m + reach_m
+        )
         if beyond > _BEYOND_REACH:
             self._doubt.add(min(10 * beyond, WARNS_ABOVE + 1), range_m + reach_m)
         if self._doubt.calls_for_search:
@@ -238,14 +253,18 @@ class Filter:
         if fix.time_s == source.time_s:
             return "second fix of a receiver at one time"
         self._step_to(fix.time_s)
+        belief.apply_evidence()
         place_m = np.array(belief.around.frame.to_local(fix.lat, fix.lon))
-        model = source.errors.judge(fix[:3], float(np.trace(covariance_m2)) / 2 + 1e-4, self.settings.motion.along_mps)
+        variance_m2 = float(np.trace(covariance_m2)) + 2e-4
+        model = source.errors.judge(fix[:3], variance_m2 / 2, self.settings.motion.along_mps)
         elapsed_s = min(fix.time_s - source.time_s, 1)
-        sound = source.weigh(belief.cloud, belief.prior, fix.time_s, place_m, covariance_m2, model, belief.key())
+        drift_scale = self.settings.drift_scale * (_DRIFT_BESIDE_BEAMS if self.beams_used else 1)
+        widened_m2, model = model.widened(covariance_m2, drift_scale)
+        sound = source.weigh(belief.cloud, belief.prior, fix.time_s, place_m, widened_m2, model, belief.key())
         away_m = math.hypot(place_m[0] - belief.prior.east_m, place_m[1] - belief.prior.north_m)
-        self._doubt.add(_DOUBT_PER_OUTLIER * elapsed_s * (1 - 2 * sound), away_m + 3 * np.trace(covariance_m2) ** 0.5)
+        self._doubt.add(_DOUBT_PER_OUTLIER * elapsed_s * (1 - 2 * sound), away_m + 3 * variance_m2**0.5)
         if sound > 0.5:
-            self._fix_s, self._drift_share = fix.time_s, 1 - model.white_share
+            self._fix_s, self._fix_m2 = fix.time_s, variance_m2
         if sound > 0.5 or self._doubt.calls_for_search:
             belief.allow_indoors(place_m, covariance_m2)
         if self._doubt.calls_for_search:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
+from cellfix.site.frame import Floats
+
 LONGEST_DRIFT_S = 40.0  # typical of GNSS
 _SHORTEST_DRIFT_S = 3.0  # a CSI model's error changes within metres
 _LEAST_WHITE_SHARE = 0.15
@@ -22,6 +24,11 @@ class ErrorModel(NamedTuple):
 
     white_share: float
     drift_s: float
+
+    def widened(self, covariance_m2: Floats, drift_scale: float) -> tuple[Floats, "ErrorModel"]:
+        """The covariance and its model, with the drift's variance scaled."""
+        total = self.white_share + drift_scale * (1 - self.white_share)
+        return total * covariance_m2, ErrorModel(self.white_share / total, self.drift_s)
 
 
 @dataclass(eq=False)

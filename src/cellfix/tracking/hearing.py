@@ -1,14 +1,19 @@
 """One device's beam reports, turned into weights: each beam, and the set of sites that are heard."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy import float32 as f32
 
 from cellfix.tracking.adaptation import Adaptation
 from cellfix.tracking.audibility import Audibility
-from cellfix.tracking.beam_update import expected_beam, weigh_beam
+from cellfix.tracking.beam_update import PanelEvidence
 from cellfix.tracking.belief import Belief
+from cellfix.tracking.measurements import Beam
 from cellfix.tracking.neighbourhood import Panel
-from cellfix.tracking.persistence import Persistence
+from cellfix.tracking.persistence import Persistence, Verdict
+from cellfix.tracking.sector_edges import SectorEdges
 
 _SHADOW_M = 6.0  # a site's being heard is a fresh observation after this much travel
 _SILENT_M = 7.0  # and its being silent after this much
@@ -28,26 +33,39 @@ class Hearing:
     persistence: Persistence = field(default_factory=Persistence)
     audibility: Audibility = field(default_factory=Audibility)
     adaptation: Adaptation = field(default_factory=Adaptation)
+    edges: SectorEdges = field(default_factory=SectorEdges)
     heard: set[int] = field(default_factory=set)  # rows of the cell sheet, since the last roll call
     off_air_odds: dict[int, float] = field(default_factory=dict)  # of the silent sites, by their first row
     roll_call_s: float = -math.inf
+    verdict: Verdict | None = None  # of the last report
 
     def learned(self) -> "Hearing":
         """A copy with what was learned about the radio, and none of the history."""
-        return Hearing(self.persistence.learned(), self.audibility.learned(), self.adaptation.learned())
+        return Hearing(
+            self.persistence.learned(), self.audibility.learned(), self.adaptation.learned(), replace(self.edges)
+        )
 
-    def weigh_report(self, belief: Belief, panel: Panel, ssb: int, time_s: float) -> float:
-        """Weigh one beam."""
-        device = belief.prior
-        powers, link = self.persistence.powers(panel, ssb, time_s, device), self.persistence.links[panel.row]
+    def weigh_report(self, belief: Belief, panel: Panel, beam: Beam, ahead_s: float, known: Verdict | None) -> float:
+        """Gather one beam, heard `ahead_s` after the particles' time, and set `verdict` unless it is known."""
+        device, persistence, (time_s, _, ssb, _) = belief.prior, self.persistence, beam
+        link = persistence.link(panel.row, time_s)
         tables = link.tables = link.tables or self.adaptation.tables_for(panel)
-        weigh_beam(belief, panel, tables, ssb, *powers)
-        beam_chance, panel_chance = expected_beam(belief.cloud, tables, ssb)
-        drawn, frozen_odds = self.persistence.record(panel.row, ssb, time_s, beam_chance, device)
-        belief.favour_frozen(frozen_odds)
-        self.adaptation.count(panel, ssb, drawn, device)
+        if (evidence := belief.evidence.get(panel.row)) is None:
+            evidence = belief.evidence[panel.row] = PanelEvidence(panel, tables, np.zeros(len(tables.sector), f32))
+        powers = known.powers if known else persistence.powers(link, panel, ssb, time_s, device)
+        lead_s = ahead_s + belief.time_sign * panel.beam_map.lead_s
+        beam_chance, if_sharp, if_soft = evidence.add(belief.cloud, ssb, powers, self.edges.sharp_share, lead_s)
+        if known:
+            _, drawn, frozen_odds, persistence.quiet_s = known
+            link.time_s = time_s
+        else:
+            drawn, frozen_odds = persistence.record(link, ssb, time_s, beam_chance, device)
+            self.edges.learn(if_sharp, if_soft, powers.sector_power)
+            self.adaptation.count(panel, ssb, drawn, device)
+            self.verdict = Verdict(powers, drawn, frozen_odds, persistence.quiet_s)
+        evidence.frozen_odds += frozen_odds
         self.heard.add(panel.row)
-        surprise = math.log(tables.by_chance[ssb] / (beam_chance * panel_chance))
+        surprise = math.log(tables.by_chance[ssb] / (beam_chance * (if_sharp + if_soft) / 2))
         return drawn * powers.power * min(surprise, _MOST_DOUBT_PER_REPORT)
 
     def roll_call(self, belief: Belief, time_s: float) -> float:

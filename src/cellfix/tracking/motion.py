@@ -7,7 +7,17 @@ from numpy import float32 as f32
 
 from cellfix.tracking.ground import NO_DIRECTION, square
 from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, PACE, UNSTEADY
-from cellfix.tracking.vector_math import Column, bearing_turns, inlined, kernel, log, normal_pair, uniform
+from cellfix.tracking.vector_math import (
+    TURN,
+    Column,
+    bearing_turns,
+    inlined,
+    kernel,
+    log,
+    normal_pair,
+    uniform,
+    unit_vector,
+)
 
 
 class Motion(NamedTuple):
@@ -40,7 +50,7 @@ WALK = Motion(
     top_speed_mps=3.0,
     along_mps=0.035,
     across_mps=0.007,
-    wander_m=0.1,
+    wander_m=0.14,
     settle_rate=1 / 15,
     stop_rate=1 / 300,
     resume_rate=1 / 14,
@@ -73,7 +83,7 @@ DRIVE = Motion(
     slip_rate=1 / 8,
 )
 
-_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _ALIGN, _MOOD, _SLIP = range(10)
+_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _MOOD, _SLIP = range(9)
 _STOPS_BELOW_MPS = 2.5
 _LONGEST_SLIP_S = 2.5
 _CLEAR_STREET_M = 30
@@ -113,16 +123,45 @@ def coast(
 @inlined
 def _along_street(heading: float, street: float, within: float) -> float:
     """The street's direction nearest to `heading`, if it has one and it is that close."""
-    offset = (street - heading + np.pi / 2) % np.pi - np.pi / 2
-    return heading + offset if street != NO_DIRECTION and abs(offset) <= within else heading
+    offset = street - heading - f32(np.pi) * np.rint((street - heading) * f32(1 / np.pi))
+    return heading + offset if (street != NO_DIRECTION) & (abs(offset) <= f32(within)) else heading
 
 
 @kernel
+def align(state: Column, share: float, direction: Column, key: int) -> None:
+    """Turn this share of the particles along their street, if they nearly go that way."""
+    count = state.shape[1]
+    chosen = np.empty(int(min(share, 1.0) * count + uniform(key, 0)), np.uint32)
+    picked = np.empty((3, len(chosen)), f32)
+    east_mps, north_mps, street, every = picked[0], picked[1], picked[2], f32(count / max(len(chosen), 1))
+    for slot in range(len(chosen)):
+        chosen[slot] = min(np.int32((f32(slot) + uniform(key, 3 * slot + 1)) * every), np.int32(count - 1))
+    for slot, i in enumerate(chosen):
+        east_mps[slot], north_mps[slot] = state[EAST_MPS, i], state[NORTH_MPS, i]
+        street[slot] = direction[square(state[EAST, i], state[NORTH, i])]
+    for slot in range(len(chosen)):
+        x_mps, y_mps = east_mps[slot], north_mps[slot]
+        heading = _along_street(TURN * bearing_turns(x_mps, y_mps), street[slot], _ALIGNS_WITHIN)
+        east, north = _toward(heading + f32(0.005) * normal_pair(key, 3 * slot + 2)[0])
+        speed = np.sqrt(x_mps * x_mps + y_mps * y_mps)
+        east_mps[slot], north_mps[slot] = speed * east, speed * north
+    for slot, i in enumerate(chosen):
+        if state[MOVING, i]:
+            state[EAST_MPS, i], state[NORTH_MPS, i] = east_mps[slot], north_mps[slot]
+
+
+@inlined
+def _toward(heading: float) -> tuple[f32, f32]:
+    return unit_vector(f32(heading) / TURN)
+
+
+@inlined
 def _turn_corner(x: f32, y: f32, heading: float, depth_m: Column, direction: Column) -> tuple[float, bool]:
     """Aim along the street that lies this way, and say whether it is clear."""
-    ahead = square(f32(x + 0.7 * _CLEAR_STREET_M * np.sin(heading)), f32(y + 0.7 * _CLEAR_STREET_M * np.cos(heading)))
+    step_x, step_y = _toward(heading)
+    ahead = square(x + f32(0.7 * _CLEAR_STREET_M) * step_x, y + f32(0.7 * _CLEAR_STREET_M) * step_y)
     heading = _along_street(heading, direction[ahead], np.pi / 4)
-    step_x, step_y = f32(np.sin(heading)), f32(np.cos(heading))
+    step_x, step_y = _toward(heading)
     for distance in range(3, _CLEAR_STREET_M + 1, 3):
         if depth_m[square(x + f32(distance) * step_x, y + f32(distance) * step_y)] > 0.5:
             return heading, False
@@ -177,18 +216,17 @@ def manoeuvre(
             heading += np.pi + 0.02 * noise
         elif event == _VEER:
             heading += noise * (0.15 if choice < 0.7 else 0.6)
-        elif event == _ALIGN:
-            heading = _along_street(heading, street, _ALIGNS_WITHIN) + 0.005 * noise
         elif event == _TURN and (street == NO_DIRECTION or len(depth_m) == 0):
             heading += sideways + noise * (0.03 if choice < 0.55 else 0.7)
         elif event == _CORNER and street != NO_DIRECTION:
             turned, clear = _turn_corner(x, y, heading + sideways + 0.25 * noise, depth_m, direction)
             if clear or choice < _CROSSING_SHARE:
                 heading = turned
-        state[EAST_MPS, i], state[NORTH_MPS, i] = speed * np.sin(heading), speed * np.cos(heading)
+        east, north = _toward(heading)
+        state[EAST_MPS, i], state[NORTH_MPS, i] = speed * east, speed * north
 
 
-def event_rates(motion: Motion, quiet_s: float, buildings: bool, directions: bool) -> tuple[float, ...]:
+def event_rates(motion: Motion, quiet_s: float, buildings: bool) -> tuple[float, ...]:
     """The rates for `manoeuvre`. The longer the beams have been quiet, the less likely a stop is to end."""
     return (
         motion.stop_rate,
@@ -198,7 +236,6 @@ def event_rates(motion: Motion, quiet_s: float, buildings: bool, directions: boo
         motion.turn_rate,
         motion.corner_turn_rate * buildings,
         motion.veer_rate,
-        motion.align_rate * directions,
         motion.mood_rate,
         motion.slip_rate,
     )

@@ -16,6 +16,7 @@ from cellfix.tracking.vector_math import Column, Indices, exp, kernel
 EAST, NORTH, EAST_MPS, NORTH_MPS, MOVING, FROZEN, UNSTEADY, PACE, ROUTE = range(9)
 KINEMATIC_ROWS = 4
 BASE_ROWS = 9
+_SAMPLE = 512
 _MEAN_WITHIN_M = 2.0  # the geometric median treats particles this near as a mean would
 
 
@@ -33,11 +34,16 @@ class Summary(NamedTuple):
     speed_mps: float  # the particles' mean speed, which is above zero even if their headings cancel
     frozen_share: float
 
+    def after(self, time_s: float) -> "Summary":
+        """Carried on at its mean velocity."""
+        return Summary(self.east_m + time_s * self.east_mps, self.north_m + time_s * self.north_mps, *self[2:])
+
 
 class Cloud:
     """Float32 rows, and all the scratch space that a step needs.
 
     Measurements add to `log_weight`. `weight` is its normalised form as of the last call to `normalise`.
+    `sample` is a few of the particles as of the last call to `take_sample`, which are enough for an expected value.
     """
 
     def __init__(self, count: int) -> None:
@@ -47,7 +53,13 @@ class Cloud:
         self.weight = np.full(count, 1 / count, f32)
         self.index = np.zeros(count + 1, u32)
         self.scratch = np.zeros((2, count), f32)
+        self.sample = np.zeros((MOVING + 1, min(_SAMPLE, count)), f32)
+        self.sample_weight = np.zeros(self.sample.shape[1], f32)
         self._spare = self.state.copy()
+
+    def take_sample(self) -> None:
+        """Refresh `sample` and `sample_weight`, which sums to 1."""
+        _take_sample(self.state, self.weight, self.sample, self.sample_weight)
 
     def add_rows(self, count: int) -> int:
         """Extend the state with zeros, and return the first new row."""
@@ -90,6 +102,17 @@ def normalise(log_weight: Column, weight: Column) -> f32:
     for i in range(len(weight)):
         weight[i] *= f32(1) / total
     return total * total / squares
+
+
+@kernel
+def _take_sample(state: Column, weight: Column, sample: Column, sample_weight: Column) -> None:
+    every = len(weight) // len(sample_weight)
+    for row in range(len(sample)):
+        for i in range(len(sample_weight)):
+            sample[row, i] = state[row, i * every]
+    for i in range(len(sample_weight)):
+        sample_weight[i] = weight[i * every]
+    sample_weight *= f32(1) / sample_weight.sum()
 
 
 @kernel

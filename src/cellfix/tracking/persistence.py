@@ -36,11 +36,25 @@ class Link:
 
 
 class Powers(NamedTuple):
-    """The arguments of `weigh_beam`."""
+    """`fresh` is the chance that the beam was chosen anew rather than held. All three are 1 in the paper."""
 
     fresh: float
     power: float
     sector_power: float
+
+
+class Verdict(NamedTuple):
+    """All that a report was found to be worth. A beam is fresh when it starts and stale when it ends, so a filter
+    that runs backward takes this from the forward one.
+    """
+
+    powers: Powers
+    drawn: float  # the chance that it was a fresh draw, now that its beam is known
+    frozen_odds: float  # the log odds that it gives for a stop with frozen beams
+    quiet_s: float
+
+
+REPEAT = Verdict(Powers(0.0, 0.0, 0.0), 0.0, 0.0, 0.0)
 
 
 @dataclass(eq=False)
@@ -67,12 +81,17 @@ class Persistence:
         per_report = min(max(self.changes / self.exposure_s, 0.05) * self.interval_s, 0.98)
         return 1 - (1 - per_report) ** (gap_s / self.interval_s)
 
-    def powers(self, panel: Panel, ssb: int, time_s: float, device: Summary) -> Powers:
-        """How to weigh a report. `record` must follow."""
-        link = self.links.get(panel.row)
+    def link(self, row: int, time_s: float) -> Link:
+        """The link to a cell that is heard now."""
+        link = self.links.get(row)
         if link is None or time_s - link.time_s > _FORGET_LINK_S:
             self.links = {row: old for row, old in self.links.items() if time_s - old.time_s <= _FORGET_LINK_S}
-            self.links[panel.row] = Link(time_s)
+            link = self.links[row] = Link(time_s)
+        return link
+
+    def powers(self, link: Link, panel: Panel, ssb: int, time_s: float, device: Summary) -> Powers:
+        """How to weigh a report. `record` must follow."""
+        if link.last < 0:
             return Powers(1.0, _POWER, 1.0)
         gap_s = time_s - link.time_s
         east_m, north_m = device.east_m - panel.east_m, device.north_m - panel.north_m
@@ -98,12 +117,11 @@ class Persistence:
         """Falls from 1 toward 0 as reports go on saying the same."""
         return 1 / (1 + (self.quiet_s / 30) ** 4)
 
-    def record(self, row: int, ssb: int, time_s: float, chance: float, device: Summary) -> tuple[float, float]:
+    def record(self, link: Link, ssb: int, time_s: float, chance: float, device: Summary) -> tuple[float, float]:
         """Note a report that the cloud found this likely.
 
         Returns the chance that it was a fresh draw, and the log odds that it gives for a stop with frozen beams.
         """
-        link = self.links[row]
         gap_s, last, held = time_s - link.time_s, link.last, link.held
         fresh = self.fresh_chance(gap_s)
         change = fresh * (1 - link.last_chance)

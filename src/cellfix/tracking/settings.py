@@ -1,9 +1,11 @@
 """The filter's settings. Algorithm 1 of mm-NOLOC is one preset, and the default method another."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cellfix.errors import InputError
 from cellfix.tracking.motion import DRIVE, WALK, Motion
+
+_STRIDE_M = 0.9  # the travel over which a smoother gathers reports
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,20 @@ class Settings:
     particles: int = 12288
     resample_below: float = 0.5  # effective share of the particles
     as_published: bool = False
+    drift_scale: float = 2.0  # times the variance of a receiver's drift, which has heavier tails than its model
+    stride_s: float = 0.0  # reports this soon after a step are gathered, and weighed without another
+
+    @property
+    def knot_s(self) -> float:
+        """The time between smoothed estimates."""
+        return 4 * (self.motion.step_s or 0.2)
+
+    def for_smoothing(self) -> "Settings":
+        """A product of two clouds needs both their tails, and would count a receiver's drift twice."""
+        if self.as_published:
+            return self
+        stride_s = _STRIDE_M / self.motion.pace_mps
+        return replace(self, particles=2 * self.particles, drift_scale=2 * self.drift_scale, stride_s=stride_s)
 
 
 def algorithm_1(motion: Motion, noise_mps: float, wander_m: float, particles: int = 5000) -> Settings:

@@ -1,6 +1,7 @@
 """Two-filter smoothing: the same filter runs backward in time, and the two clouds are multiplied."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from cellfix.tracking.particles import (
     normalise,
     summarise,
 )
+from cellfix.tracking.persistence import Verdict
 from cellfix.tracking.vector_math import Column, kernel
 
 _SAMPLE = 512
@@ -30,30 +32,31 @@ _UNBLUR = 0.86  # the kernel widens the product by about as much
 _START_SPREAD_M = 15.0
 
 
+Judged = tuple[Measurement, Verdict | None]
+
+
 class Knot(NamedTuple):
     """A filter's estimate at one time, with an evenly weighted sample of its particles."""
 
     estimate: Estimate
     sample: Column
     radius_scale: float
+    taken: Sequence[Judged]  # since the knot before
 
 
-def take_knot(tracker: Filter, time_s: float, without_routes: bool = False) -> Knot | None:
-    """The filter as it stands, carried forward to this time."""
-    if (estimate := tracker.estimate(time_s)) is None or tracker.belief is None:
-        return None
+def take_knot(tracker: Filter, estimate: Estimate, taken: Sequence[Judged] = (), without_routes: bool = False) -> Knot:
+    """The filter as it stands, carried forward to the time of its estimate."""
+    assert tracker.belief is not None
     cloud, sample = tracker.belief.cloud, np.empty((BASE_ROWS, _SAMPLE), f32)
     normalise(cloud.log_weight - cloud.state[ROUTE] if without_routes else cloud.log_weight, cloud.scratch[0])
     draw(cloud.state, cloud.scratch[0], 0.5, cloud.index, sample)
     sample[EAST_MPS : NORTH_MPS + 1] *= sample[MOVING]
-    sample[: NORTH + 1] += min(time_s - tracker.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
-    return Knot(estimate, sample, tracker.radius_scale)
+    sample[: NORTH + 1] += min(estimate.time_s - tracker.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
+    return Knot(estimate, sample, tracker.radius_scale, taken)
 
 
-def smooth(
-    forward: Filter, knots: Sequence[Knot], measurements: Sequence[Measurement], seed: int
-) -> Iterator[Estimate]:
-    """Smoothed estimates at the knots, last first. `forward` made them from these measurements, and no later ones."""
+def smooth(forward: Filter, knots: Sequence[Knot], seed: int) -> Iterator[Estimate]:
+    """Smoothed estimates at the knots, last first. `forward` made them, and has seen nothing later."""
     last = knots[-1].estimate
     backward = Filter(forward.world, forward.settings, seed, time_sign=-1.0)
     backward.hearing = forward.hearing.learned()
@@ -61,15 +64,13 @@ def smooth(
     spread_m = min(max(_START_SPREAD_M, 1.5 * last.summary.radius95_m), 300)
     lat, lon = last.frame.place(last.summary.east_m, last.summary.north_m)
     backward.start_at(-last.time_s, lat, lon, spread_m**2 * np.eye(2))
-    remaining = [measurement for measurement in measurements if measurement.time_s <= last.time_s]
     yield last
-    for knot in knots[-2::-1]:
-        while remaining and remaining[-1].time_s > knot.estimate.time_s:
-            measurement = remaining.pop()
-            backward.absorb(measurement._replace(time_s=-measurement.time_s))
-        later = take_knot(backward, -knot.estimate.time_s, without_routes=True)
+    for after, knot in pairwise(reversed(knots)):
+        for measurement, verdict in reversed(after.taken):
+            backward.absorb(measurement._replace(time_s=-measurement.time_s), verdict)
+        later = backward.estimate(-knot.estimate.time_s)
         assert later is not None
-        yield _combine(knot, later, forward)
+        yield _combine(knot, take_knot(backward, later, without_routes=True), forward)
 
 
 def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
@@ -94,9 +95,7 @@ def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
     scaled = np.concatenate([whiten @ both[: NORTH + 1], both[EAST_MPS:KINEMATIC_ROWS] / width_mps]).astype(f32)
     weight = _overlap(scaled)
     summary = Summary(*summarise(both, weight, True, np.empty_like(weight)))
-    # Both filters lean on learned routes, which narrows the product as much as the kernel widens it.
-    on_routes = forward.belief is not None and len(forward.belief.around.ground.route) > 0
-    radius_m = (1 if on_routes else _UNBLUR) * earlier.radius_scale * summary.radius95_m
+    radius_m = _UNBLUR * earlier.radius_scale * summary.radius95_m
     status = (
         "lost"
         if radius_m > LOST_RADIUS_M

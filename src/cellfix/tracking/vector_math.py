@@ -64,6 +64,16 @@ def bearing_turns(east: f32, north: f32) -> f32:
 
 
 @inlined
+def unit_vector(turns: f32) -> tuple[f32, f32]:
+    """East and north of a bearing, to about 2e-5."""
+    half = (turns - np.rint(turns)) * f32(np.pi)
+    square = half * half
+    sine = half * (f32(0.9999966) + square * (f32(-0.1666483) + square * (f32(0.0083063) - square * f32(0.0001836))))
+    cosine = f32(0.9999933) + square * (f32(-0.4999125) + square * (f32(0.0414877) - square * f32(0.0012712)))
+    return f32(2) * sine * cosine, cosine * cosine - sine * sine
+
+
+@inlined
 def random_bits(key: int, counter: int) -> u32:
     """32 random bits from a key and a counter. With no state to carry, many can be drawn at once."""
     bits = u32(u32(counter) * u32(0x9E3779B9) + u32(key))
@@ -82,8 +92,5 @@ def uniform(key: int, counter: int) -> f32:
 def normal_pair(key: int, counter: int) -> tuple[f32, f32]:
     """Two standard normal draws by the Box-Muller method. They use up `counter` and the one after it."""
     length = np.sqrt(max(f32(-2) * log(uniform(key, counter)), f32(0)))
-    half = (uniform(key, counter + 1) - f32(0.5)) * f32(np.pi)
-    square = half * half
-    sine = half * (f32(0.9999966) + square * (f32(-0.1666483) + square * (f32(0.0083063) - square * f32(0.0001836))))
-    cosine = f32(0.9999933) + square * (f32(-0.4999125) + square * (f32(0.0414877) - square * f32(0.0012712)))
-    return length * (cosine * cosine - sine * sine), length * f32(2) * sine * cosine
+    east, north = unit_vector(uniform(key, counter + 1))
+    return length * north, length * east

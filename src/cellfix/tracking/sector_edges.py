@@ -1,0 +1,24 @@
+"""How sharply a panel's sector ends at its listed edges, learned from the log itself."""
+
+import math
+from dataclasses import dataclass
+
+_MOST_LOG_ODDS = 5.0  # so that it can follow a change of district
+_SHARP_IF_ROUGH, _SHARP_IF_EXACT = 0.3, 0.92  # shares of sharp edges
+
+
+@dataclass(eq=False)
+class SectorEdges:
+    """The odds that the sheet's azimuths are exact and that panels hand over right at their edges."""
+
+    log_odds: float = 0.0
+
+    @property
+    def sharp_share(self) -> float:
+        return _SHARP_IF_ROUGH + (_SHARP_IF_EXACT - _SHARP_IF_ROUGH) / (1 + math.exp(-self.log_odds))
+
+    def learn(self, if_sharp: float, if_soft: float, power: float) -> None:
+        """Count one hearing of a panel, given how likely the cloud found it with each kind of edge."""
+        if (gain := if_sharp / if_soft - 1) ** 2 > 1e-4:  # or else the device is nowhere near an edge
+            log_odds = self.log_odds + power * math.log((1 + _SHARP_IF_EXACT * gain) / (1 + _SHARP_IF_ROUGH * gain))
+            self.log_odds = min(max(log_odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
