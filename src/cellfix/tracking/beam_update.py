@@ -9,6 +9,7 @@ from cellfix.beams.map import ANGLE_COUNT
 from cellfix.tracking.beam_tables import BeamTables
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, Cloud
+from cellfix.tracking.persistence import Powers
 from cellfix.tracking.vector_math import Column, Indices, bearing_turns, kernel, log
 
 Place = tuple[float, float, float, float, float, float]  # east, north, azimuth, two ring edges squared, and lead
@@ -38,26 +39,19 @@ class PanelEvidence:
     total_lead_s: float = 0.0
 
     def add(
-        self, cloud: Cloud, ssb: int, powers: tuple[float, float, float], sharp_share: float, lead_s: float
+        self, cloud: Cloud, ssb: int, powers: Powers, sharp_share: float, lead_s: float
     ) -> tuple[float, float, float]:
-        """Gather (1 − fresh + fresh · P(ssb | angle))^power · P(panel | angle)^sector_power.
+        """Gather one report.
 
         Returns how likely the cloud found that beam before this step's reports, and that panel if its sector's
         edges are sharp and if they are soft.
         """
         self.count += 1
         self.total_lead_s += lead_s
-        tables = self.tables
-        place = _place(self.panel, tables, lead_s)
+        tables, scalars = self.tables, (*powers, sharp_share)
+        place, probability = _place(self.panel, tables, lead_s), tables.probability[ssb]
         return _gather(
-            cloud.sample,
-            cloud.sample_weight,
-            cloud.index,
-            place,
-            tables.probability[ssb],
-            tables.edges,
-            (*powers, sharp_share),
-            self.gain,
+            cloud.sample, cloud.sample_weight, cloud.index, place, probability, tables.edges, scalars, self.gain
         )
 
     def apply(self, cloud: Cloud) -> None:
@@ -101,14 +95,18 @@ def _gather(
     place: Place,
     probability: Column,
     edges: Column,
-    scalars: tuple[float, float, float, float],
+    scalars: tuple[float, ...],
     gain: Column,
 ) -> tuple[f32, f32, f32]:
-    fresh, power, sector_power, sharp_share = f32(scalars[0]), f32(scalars[1]), f32(scalars[2]), f32(scalars[3])
+    fresh, power, sector_power = f32(scalars[0]), f32(scalars[1]), f32(scalars[2])
+    stray, confirmed_power, sharp_share = f32(scalars[3]), f32(scalars[4]), f32(scalars[5])
     sharp, soft = edges[0], edges[1]
     for entry in range(len(gain)):
         sector = soft[entry] + sharp_share * (sharp[entry] - soft[entry])
         gain[entry] += power * log(f32(1) - fresh + fresh * probability[entry]) + sector_power * log(sector)
+    if confirmed_power:
+        for entry in range(len(gain)):
+            gain[entry] -= confirmed_power * log(f32(1) + stray / probability[entry])
     _fill_entries(sample, place, index)
     beam = if_sharp = if_soft = f32(0)
     for i in range(len(weight)):

@@ -132,7 +132,11 @@ def sight_lines(depth_m: Column, east_m: float, north_m: float, reach_m: Column)
     for angle in range(SIGHT_ANGLES):
         bearing = 2 * np.pi * (angle / SIGHT_ANGLES - 0.5)
         step_x, step_y, left_own_building = np.sin(bearing), np.cos(bearing), False
-        for distance in range(SIDE):
+        leaves_m = min(
+            (HALF_SIDE_M - np.sign(step_x) * east_m) / (abs(step_x) + 1e-9),
+            (HALF_SIDE_M - np.sign(step_y) * north_m) / (abs(step_y) + 1e-9),
+        )
+        for distance in range(int(min(leaves_m, SIDE))):
             opaque = (
                 depth_m[square(f32(east_m + distance * step_x), f32(north_m + distance * step_y))] > _OPAQUE_DEPTH_M
             )

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cellfix.beams.reports import SSB_COUNT
 from cellfix.tracking.beam_tables import BeamTables
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import Summary
@@ -16,6 +17,7 @@ _SECTOR_M = 4.5  # hearing the same panel is a fresh observation after this much
 _STOP_POWER = 0.7  # of the evidence for or against a stop
 _RUN_DRAWS = 9.0  # the map's worth, in draws, against a beam that goes on and on
 _STRAY_SHARE = 0.03  # of reports that differ from the held beam for a moment, even at a standstill
+_STRAY_CHANCE = 2 * _STRAY_SHARE / SSB_COUNT  # of one beam; strays favour the half that are in use
 _CHANGE_WHILE_FROZEN = 0.03  # lasting changes at a standstill, as a share of those on the move
 _FORGET_LINK_S = 60.0
 _RATE_MEMORY_S = 600.0
@@ -36,11 +38,18 @@ class Link:
 
 
 class Powers(NamedTuple):
-    """`fresh` is the chance that the beam was chosen anew rather than held. All three are 1 in the paper."""
+    """With P = P(beam | angle), a report's likelihood is
 
-    fresh: float
+    (1 − fresh + fresh · P)^power · P(panel | angle)^sector_power · (P / (P + stray))^confirmed_power.
+
+    A new beam may be a stray, so it counts as P + stray until a second report confirms it.
+    """
+
+    fresh: float  # the chance that the beam was chosen anew rather than held
     power: float
     sector_power: float
+    stray: float = 0.0
+    confirmed_power: float = 0.0
 
 
 class Verdict(NamedTuple):
@@ -101,9 +110,12 @@ class Persistence:
         link.draws *= math.exp(-swept_deg / _ANGLE_MEMORY_DEG - gap_s / _MEMORY_S)
         power = _POWER * _DRAWS_PER_ANGLE / (_DRAWS_PER_ANGLE + link.draws)
         sector_power = min(device.speed_mps * gap_s / _SECTOR_M, 1) * self.liveliness
+        fresh = self.fresh_chance(gap_s)
+        stray = _STRAY_CHANCE * (1 - fresh) / max(fresh, 1e-3)
         if ssb in (link.last, link.held):
-            return Powers(self.fresh_chance(gap_s), power * (1 - device.frozen_share) * self.liveliness, sector_power)
-        return Powers(1.0, power, sector_power)
+            repeat_power = power * (1 - device.frozen_share) * self.liveliness
+            return Powers(fresh, repeat_power, sector_power, stray, power * (ssb != link.held))
+        return Powers(1 / (1 + stray), power, sector_power)
 
     @property
     def radius_scale(self) -> float:

@@ -28,8 +28,8 @@ class Settings:
         """A product of two clouds needs both their tails, and would count a receiver's drift twice."""
         if self.as_published:
             return self
-        stride_s = _STRIDE_M / self.motion.pace_mps
-        return replace(self, particles=2 * self.particles, drift_scale=2 * self.drift_scale, stride_s=stride_s)
+        particles, stride_s = self.particles * 5 // 2, _STRIDE_M / self.motion.pace_mps
+        return replace(self, particles=particles, drift_scale=2 * self.drift_scale, stride_s=stride_s)
 
 
 def algorithm_1(motion: Motion, noise_mps: float, wander_m: float, particles: int = 5000) -> Settings:

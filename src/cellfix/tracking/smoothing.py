@@ -29,8 +29,8 @@ _SAMPLE = 512
 _KERNEL_WIDTH = 0.5  # as a share of the clouds' joint spread
 _VELOCITY_WIDTH = 0.04  # as a share of the usual pace
 _UNBLUR = 0.86  # the kernel widens the product by about as much
-_START_SPREAD_M = 15.0
-
+_UNBLUR_ON_ROUTES = 0.94  # both filters lean on learned routes, which narrows it again
+_START_SPREAD_M = 6.0
 
 Judged = tuple[Measurement, Verdict | None]
 
@@ -95,7 +95,8 @@ def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
     scaled = np.concatenate([whiten @ both[: NORTH + 1], both[EAST_MPS:KINEMATIC_ROWS] / width_mps]).astype(f32)
     weight = _overlap(scaled)
     summary = Summary(*summarise(both, weight, True, np.empty_like(weight)))
-    radius_m = _UNBLUR * earlier.radius_scale * summary.radius95_m
+    on_routes = forward.belief is not None and len(forward.belief.around.ground.route) > 0
+    radius_m = (_UNBLUR_ON_ROUTES if on_routes else _UNBLUR) * earlier.radius_scale * summary.radius95_m
     status = (
         "lost"
         if radius_m > LOST_RADIUS_M
