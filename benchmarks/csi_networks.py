@@ -28,7 +28,7 @@ from cellfix.storage import replacing
 from cellfix.workflows.csi_train import train_csi
 
 LABELS = {"cmanet": "CMANet", "self-attention": "Self-attention", "adcpm": "ADCPM SegNet-MLP", "mfcnet": "MFCNet"}
-PAPER_EPOCHS, PAPER_BATCH, VALIDATION, RESOURCE_BLOCK = 140, 128, 4000, 12
+PAPER_EPOCHS, VALIDATION, RESOURCE_BLOCK = 140, 4000, 12
 FULL_SIZE = {
     "cmanet": {"attention_width": "full"},
     "self-attention": {"attention_width": "full"},
@@ -68,9 +68,7 @@ def run_network(name: str, arguments: argparse.Namespace, training: Path, test: 
     scores_file = model_file.with_suffix(f".{test.stem}.npz")
     if not model_file.exists():
         print(f"Training {name}", flush=True)
-        paper = {"epochs": PAPER_EPOCHS, "options": FULL_SIZE.get(name, {}), "batch_size": PAPER_BATCH}
-        limit = paper if arguments.paper else {}
-        torch.backends.cuda.matmul.allow_tf32 = True
+        limit = {"epochs": PAPER_EPOCHS, "options": FULL_SIZE.get(name, {})} if arguments.paper else {}
         recipe = Recipe(network=name, impairments=None, seed=arguments.seed, minutes=arguments.minutes, **limit)
         scores_file.unlink(missing_ok=True)
         train_csi(training, model_file, recipe)
