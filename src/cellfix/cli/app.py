@@ -1,5 +1,6 @@
 """The entry point. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import sys
 
 import typer
@@ -28,3 +29,5 @@ def main() -> None:
         app()
     except (CellfixError, OSError) as fault:
         sys.exit(f"cellfix: {fault}")
+    finally:
+        gc.freeze()  # or else Python sweeps all of Numba's objects on its way out
