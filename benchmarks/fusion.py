@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 import cellfix
-from cellfix.beams.drive_test import map_from_log
-from cellfix.beams.reports import BeamLog, BeamReports
 from cellfix.csi.channels import batches, synthesise
 from cellfix.evaluation.scores import errors, track_times_s
+from cellfix.maps.drive_test import map_from_log
+from cellfix.maps.reports import ReportLog, Reports
 from cellfix.simulation.raytrace.chunks import Solver, tracer_for
 from cellfix.simulation.scenario import START_TIME_S, GnssSettings, receive_gnss
 from cellfix.simulation.walks import slow_noise
@@ -86,7 +86,7 @@ def hear_beams(tracer, azimuth_deg, time_s, position_m, random):
     step, pole = np.nonzero(power_db.max(-1) > WEAKEST_DB)
     panel, ssb = np.divmod(best[step, pole].astype(np.int32), beams)
     place = FRAME.to_geodetic(*(position_m + random.normal(0, 0.5, 2))[step].T)
-    return BeamReports(time_s[step], (3 * pole + panel).astype(np.int32), ssb, np.full(len(step), NO_ARFCN), *place)
+    return Reports.of(time_s[step], pci=3 * pole + panel, ssb=ssb, lat=place[0], lon=place[1])
 
 
 def locate(locator, tracer, time_s, position_m, random):
@@ -125,7 +125,7 @@ def make_world(locator, walks, calibration_walks, seed):
     places = FRAME.to_geodetic(*poles_m.repeat(3, axis=0).T)
     cells = Cells(np.arange(count, dtype=np.int32), *places, listed_deg, np.full(count, NO_ARFCN), *[("",) * count] * 2)
 
-    survey, log, csi, gnss, truth, radii = [], BeamLog({}), FixLog({}), FixLog({}), FixLog({}), []
+    survey, log, csi, gnss, truth, radii = [], ReportLog({}), FixLog({}), FixLog({}), FixLog({}), []
     for number in range(walks + calibration_walks):
         time_s, position_m = make_walk(is_open, low_m, high_m, random)
         time_s, device = time_s + START_TIME_S, f"walk{number:03}"

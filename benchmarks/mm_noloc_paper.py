@@ -14,9 +14,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 import cellfix
-from cellfix.beams.protractor import map_from_surveys
 from cellfix.evaluation.figures import draw_error_cdfs, draw_tracks, save_figure
 from cellfix.evaluation.scores import errors, gnss_errors
+from cellfix.maps.protractor import map_from_surveys
 from cellfix.simulation.city import CitySettings
 from cellfix.simulation.scenario import simulate
 from cellfix.simulation.walks import WalkSettings

@@ -21,7 +21,7 @@ PARTICLES, STEP_S, REPEATS = 5000, 0.2, 3
 
 
 def make_job(path):
-    from cellfix.beams.protractor import map_from_surveys
+    from cellfix.maps.protractor import map_from_surveys
     from cellfix.simulation.city import CitySettings
     from cellfix.simulation.scenario import simulate
     from cellfix.simulation.synthetic import synthetic_surveys

@@ -17,9 +17,9 @@ import shapely
 from measure import CELLFIX, measure
 
 import cellfix
-from cellfix.beams.protractor import map_from_surveys
 from cellfix.formats.plain import write_cells
 from cellfix.formats.tracks import read_track
+from cellfix.maps.protractor import map_from_surveys
 from cellfix.simulation.city import CitySettings
 from cellfix.simulation.radio import RadioSettings
 from cellfix.simulation.scenario import simulate

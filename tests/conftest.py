@@ -36,7 +36,7 @@ def town():
     """A synthetic beam map, and a way to simulate walks past other gNBs than the ones it was made from."""
     import numpy as np
 
-    from cellfix.beams.protractor import map_from_surveys
+    from cellfix.maps.protractor import map_from_surveys
     from cellfix.simulation.city import CitySettings
     from cellfix.simulation.radio import RadioSettings
     from cellfix.simulation.scenario import GnssSettings, simulate

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cellfix.beams.map import BeamMap
     from cellfix.csi.locator import Locator
     from cellfix.errors import CellfixError, InputError
     from cellfix.evaluation.scores import evaluate
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
     from cellfix.formats.logs import read_log
     from cellfix.formats.options import ReadOptions
     from cellfix.formats.tracks import write_track
+    from cellfix.maps.map import BeamMap
     from cellfix.tracking.measurements import Beam, Position
     from cellfix.tracking.tracker import Tracker
     from cellfix.workflows.calibrate import calibrate
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Each name loads on first use, so that the command starts quickly.
 _MODULES = {
     "Beam": "tracking.measurements",
-    "BeamMap": "beams.map",
+    "BeamMap": "maps.map",
     "CellfixError": "errors",
     "InputError": "errors",
     "Locator": "csi.locator",

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import shapely
 
-from cellfix.beams.protractor import distributions
+from cellfix.maps.protractor import distributions
 from cellfix.simulation.city import CitySettings
 from cellfix.simulation.scenario import simulate
 from cellfix.site.frame import bearing_and_distance, wrap_deg

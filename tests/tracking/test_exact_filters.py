@@ -7,7 +7,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from cellfix import Beam, Position
-from cellfix.beams.map import ANGLES_DEG
+from cellfix.maps.map import ANGLES_DEG
 from cellfix.site.cells import Cells
 from cellfix.site.frame import LocalFrame, wrap_deg
 from cellfix.tracking.beam_tables import WILD_SHARE

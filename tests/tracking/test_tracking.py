@@ -8,10 +8,10 @@ import pytest
 
 import cellfix
 from cellfix import Beam, InputError, Position, Tracker
-from cellfix.beams.protractor import map_from_surveys
-from cellfix.beams.reports import BeamLog
-from cellfix.beams.survey import Survey
 from cellfix.evaluation.scores import errors
+from cellfix.maps.protractor import map_from_surveys
+from cellfix.maps.reports import ReportLog
+from cellfix.maps.survey import Survey
 from cellfix.simulation.scenario import simulate
 from cellfix.site.cells import Cells
 from cellfix.site.frame import bearing_and_distance
@@ -37,7 +37,7 @@ def joined(*records):
 
 
 def track(town, scenario, log=None, cells=None, **options):
-    log = BeamLog({FIRST: log}) if log is not None else scenario.log
+    log = ReportLog({FIRST: log}) if log is not None else scenario.log
     options = {"fixes": scenario.start, "buildings": scenario.city.buildings()} | options
     return cellfix.track(log, cells or scenario.city.cells, town.map, **options)
 
@@ -93,7 +93,7 @@ def test_the_live_tracker_equals_the_batch_through_fixes_and_a_gap(town, one):
 
 @pytest.mark.parametrize(("every", "least_share"), [(1, 0.99), (5, 0.92)])  # a slower log draws other random numbers
 def test_repeating_reports_at_50_hz_does_not_shrink_the_radius(town, field, every, least_share):
-    slow, fast = BeamLog({}), BeamLog({})
+    slow, fast = ReportLog({}), ReportLog({})
     for name, reports in field.log.devices.items():
         kept = slow.devices[name] = rows(reports, np.rint(reports.time_s * 5) % every == 0)
         copies = joined(*(replace(kept, time_s=kept.time_s + step / 50) for step in range(10 * every)))
@@ -134,7 +134,7 @@ def test_it_starts_with_no_fix(town, method):
 
 def test_it_recovers_from_a_300_m_jump(town):
     scenario = town.walks(40, city=OPEN | {"blocks": 5}, walk={"duration_s": 61})
-    log, start, truth = BeamLog({}), FixLog({}), FixLog({})
+    log, start, truth = ReportLog({}), FixLog({}), FixLog({})
     for before in list(scenario.log.devices)[:10]:
         first = scenario.log.devices[before]
         after, second = min(
@@ -344,7 +344,7 @@ def test_sites_that_are_listed_but_switched_off_do_not_mislead(town):
     scenario = town.walks(6, city=OPEN)
     cells = scenario.city.cells
     off = cells.pci[np.arange(len(cells)) // 3 % 4 == 0]
-    log = BeamLog({name: rows(reports, ~np.isin(reports.pci, off)) for name, reports in scenario.log.devices.items()})
+    log = ReportLog({name: rows(reports, ~np.isin(reports.pci, off)) for name, reports in scenario.log.devices.items()})
     scores = cellfix.evaluate(cellfix.track(log, cells, town.map, fixes=scenario.start), scenario.truth)
     assert scores.median_m < 2
     assert scores.coverage > 0.9

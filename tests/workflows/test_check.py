@@ -27,8 +27,8 @@ def test_the_command_finds_gaps_and_what_the_sheet_and_map_lack(command, tmp_pat
     (tmp_path / "log.csv").write_text("\n".join(["t,pci,ssb", *rows]))
     (tmp_path / "cells.csv").write_text("pci,lat,lon,azimuth\n1,42,-71,0\n")
     (tmp_path / "survey.csv").write_text("angle,ssb\n-60,3\n0,4\n60,5\n")
-    command("calibrate", "survey.csv", "-o", "beams.map", cwd=tmp_path)
-    words = ["check", "log.csv", "--cells", "cells.csv", "--beam-map", "beams.map", "--column", "time=t"]
+    command("calibrate", "survey.csv", "-o", "maps.map", cwd=tmp_path)
+    words = ["check", "log.csv", "--cells", "cells.csv", "--beam-map", "maps.map", "--column", "time=t"]
     result = json.loads(command(*words, "--json", cwd=tmp_path).stdout)
     expected = {"reports": 4, "pcis": [1, 2], "rate_hz": 2, "gaps": 1, "longest_gap_s": 20, "usable_reports": 2}
     expected |= {"missing_pcis": [2], "missing_beams": [9], "dropped": {"no SSB index": 1}}

@@ -11,8 +11,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from cellfix.beams.protractor import Comparison
 from cellfix.errors import InputError
+from cellfix.maps.protractor import Comparison
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.site.frame import LocalFrame

@@ -1,4 +1,4 @@
-"""What every beam-log reader gives, and its way to a BeamLog: sorted, with one beam per time and cell."""
+"""What every beam-log reader gives, and its way to a ReportLog: sorted, with one beam per time and cell."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from cellfix.beams.reports import MMWAVE_MIN_ARFCN, SSB_COUNT, BeamLog, BeamReports
 from cellfix.formats.files import file_stem
 from cellfix.formats.records import gather
 from cellfix.formats.times import GPS_AHEAD_OF_UTC_S
+from cellfix.maps.reports import MMWAVE_MIN_ARFCN, SSB_COUNT, ReportLog, Reports
 from cellfix.site.cells import NO_ARFCN
 
 MAX_PCI = 1007  # 3GPP TS 38.211
@@ -63,15 +63,15 @@ class BeamRows:
         }
         return BeamRows(kept, self.format, self.dropped + Counter(counts), self.zone_fault)
 
-    def to_log(self) -> BeamLog:
+    def to_log(self) -> ReportLog:
         """The rows of each device, once they are tidy."""
-        columns = [self.frame[name].to_numpy(writable=True) for name in ("time_s", "pci", "ssb", "arfcn", "lat", "lon")]
+        names = ("time_s", "pci", "ssb", "arfcn", "lat", "lon", "rsrp_dbm")
+        reports = Reports.of(**{name: self.frame[name].to_numpy() for name in names})
         starts = np.append(0, np.flatnonzero(np.diff(self.frame["device"].to_physical().to_numpy())) + 1).tolist()
         devices = {
-            self.frame["device"][start]: BeamReports(*(column[start:stop] for column in columns))
-            for start, stop in pairwise([*starts, len(self.frame)])
+            self.frame["device"][start]: reports[start:stop] for start, stop in pairwise([*starts, len(self.frame)])
         }
-        return BeamLog(dict(sorted(devices.items())), self.dropped)
+        return ReportLog(dict(sorted(devices.items())), self.dropped)
 
 
 def modem_time_s(clock_s: float) -> float | None:

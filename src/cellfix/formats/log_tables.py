@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cellfix.beams.reports import SSB_COUNT
 from cellfix.errors import InputError
 from cellfix.formats.beam_rows import MAX_ARFCN, MAX_PCI, BeamRows
 from cellfix.formats.files import file_stem
@@ -14,6 +13,7 @@ from cellfix.formats.headers import MissingColumnsError
 from cellfix.formats.options import ReadOptions
 from cellfix.formats.tables import Table, read_table_parts
 from cellfix.formats.times import NO_ZONE
+from cellfix.maps.reports import SSB_COUNT
 
 HOW_TO_RECORD = (
     "To record beams, export XCAL's '5G KPI PCell RF Serving SSB Idx' unbinned, run scat -C -F out.pcap, or enable "

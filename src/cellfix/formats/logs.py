@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cellfix.beams.reports import BeamLog
 from cellfix.errors import InputError
 from cellfix.formats.beam_rows import BeamRows
 from cellfix.formats.files import read_head
 from cellfix.formats.log_tables import HOW_TO_RECORD, read_log_table
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.tables import describe_dropped
+from cellfix.maps.reports import ReportLog
 from cellfix.storage import PathLike
 from cellfix.tracking.fixes import DEFAULT_ACCURACY_M, Fixes, FixLog, circular_covariance
 
 _PCAP_MAGIC = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n")
 
 
-def read_log(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> BeamLog:
+def read_log(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> ReportLog:
     """Read a beam log: a table (ours, XCAL's or a scanner's), a SCAT pcap or MobileInsight XML."""
     rows = read_log_rows(path, options)
     if rows.zone_fault:
@@ -56,7 +56,7 @@ def read_log_rows(path: PathLike, options: ReadOptions = DEFAULT_OPTIONS) -> Bea
     return rows
 
 
-def own_fixes(log: BeamLog, source: str = "the log") -> FixLog:
+def own_fixes(log: ReportLog, source: str = "the log") -> FixLog:
     """The positions inside a log. Tools repeat the last fix on every row, so only a changed position is a new fix."""
     devices = {}
     for device, reports in log.devices.items():

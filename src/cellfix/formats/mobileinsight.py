@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from cellfix.beams.reports import SSB_COUNT
 from cellfix.errors import InputError
 from cellfix.formats.beam_rows import (
     MAX_ARFCN,
@@ -20,6 +19,7 @@ from cellfix.formats.beam_rows import (
 )
 from cellfix.formats.files import CUT_OFF, MAX_FILE_BYTES, check_size, open_bytes
 from cellfix.formats.times import parse_clock
+from cellfix.maps.reports import SSB_COUNT
 
 MEASUREMENT = "5G_NR_ML1_Searcher_Measurement_Database_Update_Ext"
 MAX_PACKET_BYTES = 16 * 2**20

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cellfix.beams.reports import BeamLog
-from cellfix.beams.survey import Survey
 from cellfix.formats.fixes import COVARIANCE_COLUMNS
 from cellfix.formats.tables import FORMULA_START
+from cellfix.maps.reports import ReportLog
+from cellfix.maps.survey import Survey
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import NO_ARFCN, Cells
 from cellfix.storage import PathLike, replacing
@@ -42,7 +42,7 @@ def _write_filled(frame: pl.DataFrame, path: PathLike) -> None:
     write_table(frame.select(column for column in frame if column.null_count() < len(frame) or frame.is_empty()), path)
 
 
-def write_log(log: BeamLog, path: PathLike) -> None:
+def write_log(log: ReportLog, path: PathLike) -> None:
     """Write a beam log."""
     parts = [
         pl.DataFrame(

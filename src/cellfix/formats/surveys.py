@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cellfix.beams.survey import Survey
 from cellfix.errors import InputError
 from cellfix.formats.files import file_stem, read_head
 from cellfix.formats.headers import MissingColumnsError
@@ -12,6 +11,7 @@ from cellfix.formats.log_tables import read_ssb
 from cellfix.formats.logs import is_modem_log
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.tables import read_table, read_table_parts
+from cellfix.maps.survey import Survey
 from cellfix.storage import PathLike
 
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from cellfix.beams.map import BeamMap, angle_bin
-from cellfix.beams.reports import SSB_COUNT, BeamReports
+from cellfix.maps.map import BeamMap, angle_bin
+from cellfix.maps.reports import SSB_COUNT, Reports
 from cellfix.simulation.city import City
 from cellfix.simulation.walks import slow_noise
-from cellfix.site.cells import NO_ARFCN
 from cellfix.site.frame import Floats, wrap_deg
 from cellfix.site.stations import Settings
 
@@ -35,7 +34,7 @@ def hear(
     grid_m: Floats,
     settings: RadioSettings,
     random: np.random.Generator,
-) -> BeamReports:
+) -> Reports:
     """One walk's reports, which carry its true positions. gNB number n behaves like `patterns[n % len(patterns)]`."""
     elapsed_s = time_s - time_s[0]
     travelled_m = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(grid_m @ city.axes, axis=0), axis=1))])
@@ -62,8 +61,8 @@ def hear(
     if settings.serving_only:
         step, strongest = np.unique(step, return_index=True)
         cell, ssb = cell[strongest], ssb[strongest]
-    arfcn = np.full(len(step), NO_ARFCN, np.int32)
-    return BeamReports(time_s[step], city.cells.pci[cell], ssb, arfcn, *city.geodetic(grid_m[step]))
+    lat, lon = city.geodetic(grid_m[step])
+    return Reports.of(time_s[step], pci=city.cells.pci[cell], ssb=ssb, lat=lat, lon=lon)
 
 
 def _stretches(clock: Floats, mean_length: float, random: np.random.Generator) -> np.ndarray:

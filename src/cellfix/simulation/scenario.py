@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import Field
 
-from cellfix.beams.protractor import map_from_surveys
-from cellfix.beams.reports import BeamLog
-from cellfix.beams.survey import Survey
 from cellfix.errors import InputError
+from cellfix.maps.protractor import map_from_surveys
+from cellfix.maps.reports import ReportLog
+from cellfix.maps.survey import Survey
 from cellfix.simulation.city import City, CitySettings, make_city
 from cellfix.simulation.radio import RadioSettings, hear
 from cellfix.simulation.walks import WalkSettings, make_walk, slow_noise
@@ -34,7 +34,7 @@ class Scenario:
     """`gnss` and `truth` have a row a second. `start` holds each walk's first GNSS fix alone."""
 
     city: City
-    log: BeamLog
+    log: ReportLog
     start: FixLog
     gnss: FixLog
     truth: FixLog
@@ -58,7 +58,7 @@ def simulate(
     patterns = [map_from_surveys([survey]) for survey in surveys]
     city_random, *walk_randoms = np.random.default_rng(seed).spawn(walks + 1)
     town = make_city(city or CitySettings(), panels, city_random)
-    result = Scenario(town, BeamLog({}), FixLog({}), FixLog({}), FixLog({}))
+    result = Scenario(town, ReportLog({}), FixLog({}), FixLog({}), FixLog({}))
     for number, random in enumerate(walk_randoms):
         device = f"walk{number:03}"
         elapsed_s, grid_m = make_walk(town, walk, random)

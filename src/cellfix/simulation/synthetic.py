@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellfix.beams.survey import Survey
+from cellfix.maps.survey import Survey
 
 _COLUMNS = 12
 _BEAMS = 24

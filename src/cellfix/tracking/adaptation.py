@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cellfix.beams.map import ANGLE_COUNT, ANGLES_DEG, BeamMap
-from cellfix.beams.reports import SSB_COUNT
+from cellfix.maps.map import ANGLE_COUNT, ANGLES_DEG, BeamMap
+from cellfix.maps.reports import SSB_COUNT
 from cellfix.tracking.beam_tables import BeamTables, beam_tables, robust
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import Summary

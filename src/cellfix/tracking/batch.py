@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cellfix.beams.reports import BeamReports
 from cellfix.errors import InputError
+from cellfix.maps.reports import RATS, Reports
 from cellfix.site.frame import Floats
 from cellfix.tracking.filter import Estimate, Filter
 from cellfix.tracking.fixes import Fixes
@@ -32,7 +32,7 @@ Outcome = tuple[Floats, Counter[str]] | str
 class Device(NamedTuple):
     """All of one device's measurements."""
 
-    reports: BeamReports | None
+    reports: Reports | None
     fixes: Sequence[Fixes]
 
     @property
@@ -101,7 +101,7 @@ def row_times(sources_s: Sequence[Floats]) -> Floats:
     return np.sort(np.concatenate([times_s, np.repeat(times_s[:-1], missing) + seconds]))
 
 
-def _in_time_order(reports: BeamReports | None, fixes: Sequence[Fixes]) -> Iterator[Measurement]:
+def _in_time_order(reports: Reports | None, fixes: Sequence[Fixes]) -> Iterator[Measurement]:
     """Fixes come first at equal times, so that a start fix starts the track."""
 
     def rows(*columns: np.ndarray) -> Iterator[tuple]:
@@ -114,7 +114,9 @@ def _in_time_order(reports: BeamReports | None, fixes: Sequence[Fixes]) -> Itera
 
     streams = [positions(number, source) for number, source in enumerate(fixes)]
     if reports:
-        streams.append(map(Beam._make, rows(reports.time_s, reports.pci, reports.ssb, reports.arfcn)))
+        rat = np.array(RATS, object)[reports.rat]
+        columns = reports.time_s, reports.pci, reports.ssb, reports.arfcn, reports.rsrp_dbm, rat, reports.cell_id
+        streams.append(map(Beam._make, rows(*columns)))
     return heapq.merge(*streams, key=lambda measurement: measurement.time_s)
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.beams.map import ANGLES_DEG, MAX_RINGS, BeamMap, blur_angles
-from cellfix.beams.reports import SSB_COUNT
+from cellfix.maps.map import ANGLES_DEG, MAX_RINGS, BeamMap, blur_angles
+from cellfix.maps.reports import SSB_COUNT
 from cellfix.tracking.vector_math import Column
 
 WILD_SHARE = 0.06

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.beams.map import ANGLE_COUNT
+from cellfix.maps.map import ANGLE_COUNT
 from cellfix.tracking.beam_tables import BeamTables
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, Cloud

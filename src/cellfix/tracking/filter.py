@@ -161,6 +161,8 @@ class Filter:
 
     def _absorb_beam(self, beam: Beam, known: Verdict | None) -> str:
         belief, silent_s = self.belief, beam.time_s - self._used_s
+        if beam.ssb < 0 or beam.pci < 0 or beam.rat != "NR":
+            return "report with no SSB index, which a cell sheet cannot use"
         if belief is None:
             return self._start_from_beam(beam, None)
         panel = belief.around.sender(beam.pci, beam.arfcn, belief.prior.east_m, belief.prior.north_m)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
 
-from cellfix.beams.map import ANGLE_COUNT
+from cellfix.maps.map import ANGLE_COUNT
 from cellfix.site.frame import Floats
 from cellfix.tracking.particles import EAST, EAST_MPS, NORTH, NORTH_MPS, ROUTE
 from cellfix.tracking.vector_math import Column, Indices, bearing_turns, inlined, kernel

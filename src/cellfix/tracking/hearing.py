@@ -47,7 +47,7 @@ class Hearing:
 
     def weigh_report(self, belief: Belief, panel: Panel, beam: Beam, ahead_s: float, known: Verdict | None) -> float:
         """Gather one beam, heard `ahead_s` after the particles' time, and set `verdict` unless it is known."""
-        device, persistence, (time_s, _, ssb, _) = belief.prior, self.persistence, beam
+        device, persistence, time_s, ssb = belief.prior, self.persistence, beam.time_s, beam.ssb
         link = persistence.link(panel.row, time_s)
         tables = link.tables = link.tables or self.adaptation.tables_for(panel)
         if (evidence := belief.evidence.get(panel.row)) is None:

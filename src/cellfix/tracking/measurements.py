@@ -1,20 +1,24 @@
 """What goes into a tracker, and what comes out."""
 
+import math
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from cellfix.site.cells import NO_ARFCN
+from cellfix.maps.reports import UNKNOWN
 from cellfix.tracking.fixes import DEFAULT_ACCURACY_M
 
 
 class Beam(NamedTuple):
-    """One cell's strongest beam at one time, in Unix seconds."""
+    """One transmitter heard at one time, in Unix seconds: a beam of a cell, or with no SSB index the whole cell."""
 
     time_s: float
-    pci: int
-    ssb: int
-    arfcn: int = NO_ARFCN
+    pci: int = UNKNOWN
+    ssb: int = UNKNOWN
+    arfcn: int = UNKNOWN
+    rsrp_dbm: float = math.nan
+    rat: str = "NR"  # or "LTE"
+    cell_id: int = UNKNOWN  # the global identity: ECI or NCI
 
 
 class Position(NamedTuple):

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from cellfix.beams.map import BeamMap
+from cellfix.maps.map import BeamMap
 from cellfix.site.frame import LocalFrame, wrap_deg
 from cellfix.tracking.ground import BARE_GROUND, HALF_SIDE_M, OPEN_SKY_M, SIGHT_ANGLES, Ground, draw_ground, sight_lines
 from cellfix.tracking.vector_math import Column

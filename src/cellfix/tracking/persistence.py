@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cellfix.beams.reports import SSB_COUNT
+from cellfix.maps.reports import SSB_COUNT
 from cellfix.tracking.beam_tables import BeamTables
 from cellfix.tracking.neighbourhood import Panel
 from cellfix.tracking.particles import Summary

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellfix.beams.map import ANGLE_COUNT, ANGLE_STEP_DEG, ANGLES_DEG
+from cellfix.maps.map import ANGLE_COUNT, ANGLE_STEP_DEG, ANGLES_DEG
 from cellfix.site.frame import Floats
 from cellfix.tracking.audibility import RANGES_M
 from cellfix.tracking.beam_tables import BeamTables

@@ -6,9 +6,9 @@ from collections import Counter
 
 import numpy as np
 
-from cellfix.beams.map import BeamMap
-from cellfix.beams.reports import SSB_COUNT
 from cellfix.errors import InputError
+from cellfix.maps.map import BeamMap
+from cellfix.maps.reports import SSB_COUNT
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.tracking.filter import Filter
@@ -75,7 +75,7 @@ def _checked(measurement: Measurement) -> Measurement:
     if not math.isfinite(measurement.time_s):
         raise InputError(f"a time must be Unix seconds, not {measurement.time_s}")
     if isinstance(measurement, Beam):
-        if not 0 <= measurement.ssb < SSB_COUNT:
+        if not -1 <= measurement.ssb < SSB_COUNT:
             raise InputError(f"an SSB index runs from 0 to {SSB_COUNT - 1}, and this is {measurement.ssb}")
         return measurement
     if not (abs(measurement.lat) <= 90 and abs(measurement.lon) <= 180):

@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from cellfix.beams.map import BeamMap
 from cellfix.errors import InputError
+from cellfix.maps.map import BeamMap
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats, LocalFrame

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cellfix.beams.drive_test import Calibration, map_from_log
-from cellfix.beams.protractor import Comparison, compare_surveys, map_from_surveys
-from cellfix.beams.survey import Survey
 from cellfix.errors import InputError
 from cellfix.formats.logs import read_log_rows
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.surveys import is_survey, read_surveys
+from cellfix.maps.drive_test import Calibration, map_from_log
+from cellfix.maps.protractor import Comparison, compare_surveys, map_from_surveys
+from cellfix.maps.survey import Survey
 from cellfix.site.cells import NO_ARFCN, Cells
 from cellfix.storage import PathLike
 from cellfix.workflows.inputs import as_list, load_site

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from cellfix.beams.map import BeamMap
-from cellfix.beams.reports import MMWAVE_MIN_ARFCN
 from cellfix.formats.cells import read_cells
 from cellfix.formats.logs import read_log_rows
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.maps.map import BeamMap
+from cellfix.maps.reports import MMWAVE_MIN_ARFCN
 from cellfix.site.cells import NO_ARFCN, Cells
 from cellfix.storage import PathLike
 from cellfix.workflows.overlap import require_unswapped

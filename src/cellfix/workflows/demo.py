@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from cellfix.beams.protractor import map_from_surveys
 from cellfix.csi import shipped
 from cellfix.csi.dataset import open_dataset
 from cellfix.csi.impairments import Impairments
@@ -15,6 +14,7 @@ from cellfix.evaluation.scores import Scores, errors, summarise_table
 from cellfix.formats.csi_tables import write_csi_fixes
 from cellfix.formats.plain import write_survey
 from cellfix.formats.tracks import write_track
+from cellfix.maps.protractor import map_from_surveys
 from cellfix.simulation.city import CitySettings
 from cellfix.simulation.radio import RadioSettings
 from cellfix.simulation.scenario import GnssSettings, simulate

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from cellfix.beams.map import BeamMap
 from cellfix.formats.buildings import read_buildings
 from cellfix.formats.cells import read_cells
 from cellfix.formats.options import ReadOptions
+from cellfix.maps.map import BeamMap
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.storage import PathLike

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cellfix.beams.reports import BeamLog
 from cellfix.errors import InputError
 from cellfix.formats.plain import write_buildings, write_cells, write_fixes, write_log
+from cellfix.maps.reports import ReportLog
 from cellfix.simulation.scenario import Scenario
 from cellfix.storage import PathLike
 
@@ -35,7 +35,9 @@ def write_scenario(scenario: Scenario, folder: PathLike, with_positions: bool = 
     folder, log = claim_folder(folder), scenario.log
     if not with_positions:
         unknown = {name: np.full(len(reports), np.nan) for name, reports in log.devices.items()}
-        log = BeamLog({name: replace(each, lat=unknown[name], lon=unknown[name]) for name, each in log.devices.items()})
+        log = ReportLog(
+            {name: replace(each, lat=unknown[name], lon=unknown[name]) for name, each in log.devices.items()}
+        )
     write_log(log, folder / "beams.csv")
     write_cells(scenario.city.cells, folder / "cells.csv")
     for name, fixes in (("fixes", scenario.start), ("gnss", scenario.gnss), ("truth", scenario.truth)):

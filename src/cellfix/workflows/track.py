@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cellfix.beams.map import BeamMap
-from cellfix.beams.reports import BeamLog, BeamReports
 from cellfix.errors import InputError
 from cellfix.formats.files import file_stem
 from cellfix.formats.fixes import read_fixes
 from cellfix.formats.logs import own_fixes, read_log
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.plain import utc_times
+from cellfix.maps.map import BeamMap
+from cellfix.maps.reports import ReportLog, Reports
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats
@@ -39,7 +39,7 @@ _JOBS_PER_CORE = 8
 
 
 def track(
-    logs: PathLike | BeamLog | Sequence[PathLike | BeamLog] = (),
+    logs: PathLike | ReportLog | Sequence[PathLike | ReportLog] = (),
     cells: PathLike | Cells | None = None,
     beam_map: PathLike | BeamMap | None = None,
     *,
@@ -84,14 +84,14 @@ def track(
 
 
 def _read_logs(
-    logs: Sequence[PathLike | BeamLog], options: ReadOptions, result: Track
-) -> tuple[dict[str, BeamReports], list[FixLog]]:
+    logs: Sequence[PathLike | ReportLog], options: ReadOptions, result: Track
+) -> tuple[dict[str, Reports], list[FixLog]]:
     """A device may go on from one log to the next."""
-    parts: defaultdict[str, list[BeamReports]] = defaultdict(list)
+    parts: defaultdict[str, list[Reports]] = defaultdict(list)
     for number, source in enumerate(logs):
-        name = f"log {number + 1}" if isinstance(source, BeamLog) else os.fspath(source)
+        name = f"log {number + 1}" if isinstance(source, ReportLog) else os.fspath(source)
         try:
-            log = source if isinstance(source, BeamLog) else read_log(source, options)
+            log = source if isinstance(source, ReportLog) else read_log(source, options)
             for device, new in log.devices.items():
                 if any(
                     old.time_s[0] <= new.time_s[-1] and new.time_s[0] <= old.time_s[-1] for old in parts.get(device, ())
@@ -104,19 +104,17 @@ def _read_logs(
         for device, reports in log.devices.items():
             parts[device].append(reports)
     joined = {device: _in_sequence(each) for device, each in parts.items()}
-    return joined, [own_fixes(BeamLog(joined))] if options.own_positions and joined else []
+    return joined, [own_fixes(ReportLog(joined))] if options.own_positions and joined else []
 
 
-def _in_sequence(parts: list[BeamReports]) -> BeamReports:
+def _in_sequence(parts: list[Reports]) -> Reports:
     if len(parts) == 1:
         return parts[0]
     parts = sorted(parts, key=lambda part: part.time_s[0])
-    return BeamReports(
-        *(np.concatenate([getattr(part, entry.name) for part in parts]) for entry in fields(BeamReports))
-    )
+    return Reports(*(np.concatenate([getattr(part, entry.name) for part in parts]) for entry in fields(Reports)))
 
 
-def _join(reports: dict[str, BeamReports], sources: list[FixLog], world: World, result: Track) -> dict[str, Device]:
+def _join(reports: dict[str, Reports], sources: list[FixLog], world: World, result: Track) -> dict[str, Device]:
     """Each device's reports and fixes, by name."""
     names = set(reports) or {name for source in sources for name in source.devices} - {UNNAMED}
     names = names or {file_stem(Path(sources[0].source))}

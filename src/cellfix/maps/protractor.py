@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellfix.beams.map import ANGLES_DEG, BeamMap
-from cellfix.beams.reports import SSB_COUNT
-from cellfix.beams.survey import Survey
 from cellfix.errors import InputError
+from cellfix.maps.map import ANGLES_DEG, BeamMap
+from cellfix.maps.reports import SSB_COUNT
+from cellfix.maps.survey import Survey
 from cellfix.site.cells import NO_ARFCN
 from cellfix.site.frame import Floats, wrap_deg
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from cellfix.beams.audit import audit_cells
-from cellfix.beams.map import MAX_RINGS, BeamMap, in_band
-from cellfix.beams.protractor import PANEL_SECTOR_DEG
-from cellfix.beams.reports import MMWAVE_MIN_ARFCN, SSB_COUNT, BeamReports
-from cellfix.beams.routes import learn_routes
-from cellfix.beams.sightings import Sightings, match_cells, smooth_counts
 from cellfix.errors import InputError
+from cellfix.maps.audit import audit_cells
+from cellfix.maps.map import MAX_RINGS, BeamMap, in_band
+from cellfix.maps.protractor import PANEL_SECTOR_DEG
+from cellfix.maps.reports import MMWAVE_MIN_ARFCN, SSB_COUNT, Reports
+from cellfix.maps.routes import learn_routes
+from cellfix.maps.sightings import Sightings, match_cells, smooth_counts
 from cellfix.site.cells import FARTHEST_CELL_M, NO_ARFCN, Cells
 from cellfix.site.frame import Floats, bearing_and_distance, wrap_deg
 
@@ -43,7 +43,7 @@ class Calibration:
     skipped: Counter[str] = field(default_factory=Counter)
 
 
-def map_from_log(devices: list[BeamReports], cells: Cells, source: str, arfcn: int = NO_ARFCN) -> Calibration:
+def map_from_log(devices: list[Reports], cells: Cells, source: str, arfcn: int = NO_ARFCN) -> Calibration:
     """Learn the beams by angle (and range), each panel's azimuth, and the routes."""
     skipped: Counter[str] = Counter()
     arfcn = _band(devices, cells) if arfcn == NO_ARFCN else arfcn
@@ -111,16 +111,16 @@ def map_from_log(devices: list[BeamReports], cells: Cells, source: str, arfcn: i
     return Calibration(beam_map, contradictions, +skipped)
 
 
-def _keep(devices: list[BeamReports], masks: list[np.ndarray], skipped: Counter[str], reason: str) -> list[BeamReports]:
+def _keep(devices: list[Reports], masks: list[np.ndarray], skipped: Counter[str], reason: str) -> list[Reports]:
     skipped[reason] += sum(int((~mask).sum()) for mask in masks)
     return [
-        BeamReports(*(getattr(reports, entry.name)[mask] for entry in fields(reports)))
+        Reports(*(getattr(reports, entry.name)[mask] for entry in fields(reports)))
         for reports, mask in zip(devices, masks, strict=True)
         if mask.any()
     ]
 
 
-def _band(devices: list[BeamReports], cells: Cells) -> int:
+def _band(devices: list[Reports], cells: Cells) -> int:
     """The commonest carrier, in the log or else in the sheet. mmWave comes first."""
     carriers = np.concatenate([reports.arfcn for reports in devices])
     if (carriers == NO_ARFCN).all():

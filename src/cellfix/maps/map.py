@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cellfix.beams.reports import MMWAVE_MIN_ARFCN, SSB_COUNT
 from cellfix.errors import InputError
+from cellfix.maps.reports import MMWAVE_MIN_ARFCN, SSB_COUNT
 from cellfix.site.cells import NO_ARFCN
 from cellfix.site.frame import Floats
 from cellfix.storage import PathLike, replacing

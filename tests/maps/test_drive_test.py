@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import cellfix
-from cellfix.beams.drive_test import map_from_log
-from cellfix.beams.map import angle_bin
-from cellfix.beams.reports import BeamLog
+from cellfix.maps.drive_test import map_from_log
+from cellfix.maps.map import angle_bin
+from cellfix.maps.reports import ReportLog
 from cellfix.site.frame import LocalFrame, bearing_and_distance, wrap_deg
 from cellfix.tracking.fixes import FixLog
 
@@ -47,7 +47,7 @@ def test_a_turned_and_a_moved_cell_are_named(campaign):
 
 def test_the_learned_map_tracks_other_walks(campaign):
     names = list(campaign.log.devices)[20:]
-    log = BeamLog({name: campaign.log.devices[name] for name in names})
+    log = ReportLog({name: campaign.log.devices[name] for name in names})
     beam_map = calibrate(campaign).beam_map
     track = cellfix.track(log, campaign.city.cells, beam_map, fixes=campaign.start)
     scores = cellfix.evaluate(track, FixLog({name: campaign.truth.devices[name] for name in names}))

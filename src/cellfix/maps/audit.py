@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellfix.beams.map import ANGLE_COUNT, ANGLES_DEG, angle_bin, blur_angles
-from cellfix.beams.reports import SSB_COUNT
-from cellfix.beams.sightings import Sightings, smooth_counts
+from cellfix.maps.map import ANGLE_COUNT, ANGLES_DEG, angle_bin, blur_angles
+from cellfix.maps.reports import SSB_COUNT
+from cellfix.maps.sightings import Sightings, smooth_counts
 from cellfix.site.frame import Floats, wrap_deg
 
 LEAST_CELLS = 3  # of two that disagree, either could be wrong

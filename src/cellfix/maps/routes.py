@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from cellfix.beams.reports import BeamReports
+from cellfix.maps.reports import Reports
 from cellfix.site.frame import Floats, LocalFrame, bearing_and_distance, wrap_deg
 
 _LONGEST_STEP_S = 3.0
@@ -14,7 +14,7 @@ _WIDTH_M = (1.5, 5.0)
 _FOLDS = 8
 
 
-def learn_routes(devices: list[BeamReports]) -> tuple[Floats, float]:
+def learn_routes(devices: list[Reports]) -> tuple[Floats, float]:
     """[point, (lat, lon, heading_deg)], with no times and in no order of travel; and the routes' width."""
     runs = [np.empty((0, 3)), *(run for reports in devices for run in _runs(reports))]
     points = np.concatenate(runs)
@@ -35,7 +35,7 @@ def _width_m(points: Floats, run: np.ndarray) -> float:
     return float(np.clip(1.5 * np.median(gaps_m), *_WIDTH_M))
 
 
-def _runs(reports: BeamReports) -> list[Floats]:
+def _runs(reports: Reports) -> list[Floats]:
     """Each unbroken part of the path."""
     lat, lon = reports.lat, np.unwrap(reports.lon, period=360)
     step_m = bearing_and_distance(lat[:-1], lon[:-1], lat[1:], lon[1:])[1]

@@ -6,9 +6,9 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 from cellfix import BeamMap, InputError
-from cellfix.beams.map import angle_bin, carrier_hz
-from cellfix.beams.protractor import compare_surveys, map_from_surveys
-from cellfix.beams.survey import Survey
+from cellfix.maps.map import angle_bin, carrier_hz
+from cellfix.maps.protractor import compare_surveys, map_from_surveys
+from cellfix.maps.survey import Survey
 from cellfix.workflows.calibrate import compare
 
 

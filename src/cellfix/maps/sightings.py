@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cellfix.beams.map import ANGLE_COUNT, angle_bin, blur_angles
-from cellfix.beams.reports import SSB_COUNT, BeamReports
+from cellfix.maps.map import ANGLE_COUNT, angle_bin, blur_angles
+from cellfix.maps.reports import SSB_COUNT, Reports
 from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats, bearing_and_distance
 
@@ -61,12 +61,11 @@ def smooth_counts(counts: Floats, bandwidth_deg: float) -> Floats:
     return table / np.maximum(table.sum(1, keepdims=True), 1e-300)
 
 
-def match_cells(
-    devices: list[BeamReports], cells: Cells, allowed: NDArray[np.bool_], skipped: Counter[str]
-) -> Sightings:
+def match_cells(devices: list[Reports], cells: Cells, allowed: NDArray[np.bool_], skipped: Counter[str]) -> Sightings:
     """Give each report to the nearest allowed cell with its PCI and carrier."""
     time_s, pci, ssb, arfcn, lat, lon = (
-        np.concatenate([getattr(reports, entry.name) for reports in devices]) for entry in fields(BeamReports)
+        np.concatenate([getattr(reports, name) for reports in devices])
+        for name in ("time_s", "pci", "ssb", "arfcn", "lat", "lon")
     )
     device = np.repeat(np.arange(len(devices)), [len(reports) for reports in devices])
     cell, bearing_deg, range_m = np.full(len(pci), -1), np.zeros(len(pci)), np.full(len(pci), np.inf)
@@ -94,7 +93,7 @@ def match_cells(
     )
 
 
-def _velocity_mps(reports: BeamReports) -> Floats:
+def _velocity_mps(reports: Reports) -> Floats:
     """[(east, north), report], over the two seconds around each."""
     before, after = (
         np.searchsorted(reports.time_s, reports.time_s - 1),

@@ -1,1 +1,0 @@
-"""Beam reports, beam maps and their calibration."""

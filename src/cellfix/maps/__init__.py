@@ -1,0 +1,1 @@
+"""What a survey teaches: beams by angle, powers by place, and routes."""
