@@ -27,14 +27,14 @@ def make_job(path):
     from cellfix.simulation.synthetic import synthetic_surveys
     from cellfix.simulation.walks import WalkSettings
     from cellfix.site.frame import LocalFrame
-    from cellfix.tracking.beam_tables import beam_tables
-    from cellfix.tracking.settings import preset
+    from cellfix.tracking import params
+    from cellfix.tracking.sensors.beam_angle.tables import beam_tables
 
     surveys = synthetic_surveys(4, np.random.default_rng(0))
     city, walk = CitySettings(buildings=False, gnb_share=1), WalkSettings(duration_s=200, duration_spread=0)
     scenario, beam_map = simulate(surveys[2:], 1, city=city, walk=walk), map_from_surveys(surveys[:2])
-    reports, cells, settings = scenario.log.devices["walk000"], scenario.city.cells, preset("mm-noloc", "walk")
-    frame, tables = LocalFrame(reports.lat[0], reports.lon[0]), beam_tables(beam_map, True)
+    reports, cells = scenario.log.devices["walk000"], scenario.city.cells
+    frame, tables = LocalFrame(reports.lat[0], reports.lon[0]), beam_tables(beam_map, 0.0)
     row = np.argsort(cells.pci)[np.searchsorted(np.sort(cells.pci), reports.pci)]
     _, first, step = np.unique(reports.time_s, return_index=True, return_inverse=True)
     np.savez(
@@ -44,7 +44,7 @@ def make_job(path):
         ),
         log_table=np.tile(np.log(tables.probability * tables.sector, dtype=float), 3),
         truth_m=np.stack(frame.to_local(reports.lat[first], reports.lon[first]), 1),
-        noise=[settings.motion.along_mps, settings.motion.wander_m],
+        noise=[params.ALGORITHM_1_NOISE_MPS["walk"], params.ALGORITHM_1_WANDER_M],
     )
     return cells, beam_map, reports, frame
 
@@ -52,13 +52,13 @@ def make_job(path):
 def cellfix_filter(cells, beam_map, reports, frame):
     from cellfix.tracking.batch import Device, track_devices
     from cellfix.tracking.fixes import Fixes
-    from cellfix.tracking.settings import preset
+    from cellfix.tracking.methods import algorithm_1
     from cellfix.tracking.world import World
 
-    settings = preset("mm-noloc", "walk")
-    assert settings.particles == PARTICLES
+    model = algorithm_1(World.of(cells, beam_map), "walk")
+    assert model.scales.particles == PARTICLES
     start = Fixes(reports.time_s[:1], reports.lat[:1], reports.lon[:1], 9 * np.eye(2)[None])
-    ((rows, _),) = track_devices(World.of(cells, beam_map), settings, [Device(reports, [start])], False, 0)
+    rows = track_devices(model, [Device(reports, [start])], False, 0)[0].rows
     return np.stack(frame.to_local(rows[:, 1], rows[:, 2]), 1)
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cellfix.formats.options import ReadOptions
     from cellfix.formats.tracks import write_track
     from cellfix.maps.map import BeamMap
+    from cellfix.tracking.findings import Finding
     from cellfix.tracking.measurements import Beam, Position
     from cellfix.tracking.tracker import Tracker
     from cellfix.workflows.calibrate import calibrate
@@ -25,6 +26,7 @@ _MODULES = {
     "Beam": "tracking.measurements",
     "BeamMap": "maps.map",
     "CellfixError": "errors",
+    "Finding": "tracking.findings",
     "InputError": "errors",
     "Locator": "csi.locator",
     "Position": "tracking.measurements",
@@ -44,6 +46,7 @@ __all__ = [
     "Beam",
     "BeamMap",
     "CellfixError",
+    "Finding",
     "InputError",
     "Locator",
     "Position",

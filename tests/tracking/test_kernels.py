@@ -9,12 +9,15 @@ from cellfix.site.buildings import Buildings
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking import vector_math
 from cellfix.tracking.ground import OPEN_SKY_M, SIDE, SIGHT_ANGLES, sight_lines, squares
-from cellfix.tracking.motion import align
-from cellfix.tracking.neighbourhood import Neighbourhood
-from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS, Cloud, draw
-from cellfix.tracking.world import World
+from cellfix.tracking.motion.kernels import align
+from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS, Particles, draw
+from cellfix.tracking.world import World, ground_around
 
 f32 = np.float32
+
+
+def blank_cloud(count):
+    return Particles(count, LocalFrame(0, 0), 0.0, np.random.default_rng(0), 0)
 
 
 def test_fast_functions_agree_with_numpy():
@@ -39,16 +42,16 @@ def test_systematic_resampling_gives_each_particle_its_share(seed, offset, count
     random = np.random.default_rng(seed)
     weight = random.dirichlet(np.full(200, 0.2)).astype(f32)
     drawn = np.empty((5, count), f32)
-    draw(np.tile(np.arange(200, dtype=f32), (5, 1)), weight, offset, np.empty(301, np.uint32), drawn)
+    draw(np.tile(np.arange(200, dtype=f32), (5, 1)), weight, offset, np.empty(301, np.uint32), drawn, 4)
     assert (drawn == drawn[0]).all()
     assert np.abs(np.bincount(drawn[0].astype(int), minlength=200) - count * weight).max() < 1.001
 
 
 def test_the_summary_of_a_gaussian_cloud_has_the_closed_form():
-    cloud = Cloud(50_000)
+    cloud = blank_cloud(50_000)
     cloud.state[:2] = np.random.default_rng(0).normal(0, 4, (2, cloud.count))
     cloud.log_weight[:] = -1e4 - ((cloud.state[0] - 4) ** 2 + cloud.state[1] ** 2) / 32  # halves the variance
-    summary = cloud.summarise(median=True)
+    summary = cloud.summarise(cloud.log_weight, 2.0)
     assert (summary.east_m, summary.north_m) == pytest.approx((2, 0), abs=0.06)
     assert (summary.east_m2, summary.north_m2, summary.radius95_m) == pytest.approx((8, 8, 2.448 * 8**0.5), rel=0.03)
 
@@ -58,7 +61,7 @@ def test_rasters_agree_with_shapely():
     courtyard = shapely.Polygon([(20, -40), (90, -10), (60, 70), (5, 30)], [[(35, 0), (60, 5), (50, 30)]])
     shapes = [courtyard, shapely.box(-400, -60, -30, -20).reverse(), shapely.box(-50, -80, -10, -40)]
     in_degrees = shapely.transform(shapes, lambda points: np.stack(frame.to_geodetic(*points.T)[::-1], axis=-1))
-    ground = Neighbourhood(World(None, {}, Buildings(in_degrees)), frame, True).ground
+    ground = ground_around(World(None, {}, Buildings(in_degrees)), frame)
     east_m, north_m = np.random.default_rng(0).integers(-150, 150, (2, 5000)) + 0.5
     built = shapely.union_all(shapes)
     assert (
@@ -80,7 +83,7 @@ def test_a_unit_vector_points_along_its_bearing(turns):
 
 
 def test_aligning_turns_a_share_of_the_moving_particles_that_nearly_follow_the_street():
-    cloud, street = Cloud(30_000), np.full(SIDE * SIDE, np.radians(30), f32)
+    cloud, street = blank_cloud(30_000), np.full(SIDE * SIDE, np.radians(30), f32)
     heading_deg = np.tile([200.0, 120, 20], 10_000)
     cloud.state[[EAST_MPS, NORTH_MPS]] = 2 * np.sin(np.radians(heading_deg)), 2 * np.cos(np.radians(heading_deg))
     cloud.state[MOVING] = heading_deg != 20

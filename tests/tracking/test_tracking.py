@@ -15,10 +15,10 @@ from cellfix.maps.survey import Survey
 from cellfix.simulation.scenario import simulate
 from cellfix.site.cells import Cells
 from cellfix.site.frame import bearing_and_distance
-from cellfix.tracking import batch
+from cellfix.tracking import params
 from cellfix.tracking.filter import Filter
 from cellfix.tracking.fixes import Fixes, FixLog, circular_covariance
-from cellfix.tracking.settings import preset
+from cellfix.tracking.methods import build_model
 from cellfix.tracking.world import World
 
 FIELD = {"blockage": 0.2, "persistence_m": 2.5, "wild_share": 0.03}
@@ -240,10 +240,37 @@ def test_a_long_gap_is_lost_and_then_found_again(town, one, smooth, method):
     assert error_m < (20 if method == "default" else 100)
 
 
-def test_a_wild_time_is_refused_before_it_fills_the_memory(town, one):
-    reports = one.log.devices[FIRST]
-    with pytest.raises(InputError, match="limit of 7 days"):
-        track(town, one, replace(reports, time_s=reports.time_s + 3e7 * (np.arange(len(reports)) > 500)))
+@pytest.mark.parametrize("smooth", [False, True])
+def test_rows_stop_five_minutes_into_a_gap_and_what_follows_is_tracked_afresh(town, one, smooth):
+    first = rows(one.log.devices[FIRST], slice(100))
+    second = replace(first, time_s=first.time_s + 3e7)
+    table, alone = (track(town, one, log, fixes=(), smooth=smooth).table for log in (joined(first, second), second))
+    assert table.tail(len(alone)).equals(alone)
+    assert len(table) == 2 * len(alone) + 299
+
+
+@pytest.mark.parametrize("method", ["default", "mm-noloc"])
+def test_a_sweep_counts_as_its_strongest_beam_in_any_order_live_or_not(town, one, method):
+    reports = rows(one.log.devices[FIRST], slice(600))
+    time_s, start = np.repeat(reports.time_s, 3) + np.tile([0, 0.002, 0.004], 600), one.start.devices[FIRST]
+
+    def swept(turn):
+        rank = (np.arange(1800) + turn) % 3
+        sweeps = rows(reports, np.repeat(np.arange(600), 3))
+        sweeps = replace(sweeps, time_s=time_s, ssb=(sweeps.ssb + 7 * rank) % 24, rsrp_dbm=-80.0 - rank)
+        return rows(sweeps, np.argsort(time_s, kind="stable"))
+
+    first, last = (track(town, one, swept(turn), method=method) for turn in (0, 1))
+    ends = pl.col("time").dt.millisecond() % 200 == 4
+    assert first.table.filter(ends).equals(last.table.filter(ends))
+    plain = track(town, one, reports, method=method)
+    assert errors(last, one.truth)["error_m"].median() < errors(plain, one.truth)["error_m"].median() + 1
+
+    tracker, sweeps = Tracker(one.city.cells, town.map, one.city.buildings(), method=method), swept(1)
+    tracker.update(Position(start.time_s[0], start.lat[0], start.lon[0], covariance_m2=start.covariance_m2[0]))
+    for report in zip(sweeps.time_s, sweeps.pci, sweeps.ssb, sweeps.arfcn, sweeps.rsrp_dbm, strict=True):
+        fix = tracker.update(Beam(*report))
+    assert fix[1:] == last.table.row(-1)[2:]
 
 
 def test_smoothing_does_not_lag_behind_beams_that_stick(town):
@@ -269,11 +296,11 @@ def test_exact_azimuths_are_told_from_rough_ones(town):
         scenario = town.walks(city=OPEN | {"azimuth_error_deg": error_deg}, walk={"duration_s": 400})
         reports, tracker = (
             scenario.log.devices[FIRST],
-            Filter(World.of(scenario.city.cells, town.map), preset("default", "walk"), 0),
+            Filter(build_model(World.of(scenario.city.cells, town.map)), 0),
         )
         for report in zip(reports.time_s.tolist(), reports.pci.tolist(), reports.ssb.tolist(), strict=True):
             tracker.absorb(Beam(*report))
-        return tracker.hearing.edges.sharp_share
+        return tracker.model.sensors[0].edges.sharp_share
 
     assert sharp_share(0) > 0.8
     assert sharp_share(6) < 0.5
@@ -289,8 +316,8 @@ def test_a_smoothed_track_has_the_rows_of_a_live_one(town, one):
 
 def test_smoothing_in_blocks_loses_little(town, one, monkeypatch):
     whole = track(town, one, smooth=True)
-    monkeypatch.setattr(batch, "_BLOCK_KNOTS", 30)
-    monkeypatch.setattr(batch, "_LOOK_AHEAD_KNOTS", 60)
+    monkeypatch.setattr(params, "BLOCK_KNOTS", 30)
+    monkeypatch.setattr(params, "LOOK_AHEAD_KNOTS", 60)
     in_blocks = track(town, one, smooth=True)
     assert in_blocks.table["time"].equals(whole.table["time"])
     assert cellfix.evaluate(in_blocks, one.truth).median_m < cellfix.evaluate(whole, one.truth).median_m + 0.7

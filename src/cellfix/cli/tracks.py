@@ -73,6 +73,8 @@ def track(
         f"{share:.0%} {status}" for status, share in table["status"].value_counts(sort=True, normalize=True).rows()
     )
     print(f"{output}: {len(table):,} rows of {table['device'].n_unique():,} device(s); {shares}")
+    for device, findings in result.findings.items():
+        print(*(f"found: {device}: {finding}" for finding in findings), sep="\n")
     print_skipped(result.skipped)
     for cause in result.failed.values():
         print(f"not tracked: {cause}", file=sys.stderr)

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +12,25 @@ from numpy.typing import NDArray
 from cellfix.errors import InputError
 from cellfix.maps.reports import RATS, Reports
 from cellfix.site.frame import Floats
+from cellfix.tracking import params
 from cellfix.tracking.filter import Estimate, Filter
+from cellfix.tracking.findings import Finding
 from cellfix.tracking.fixes import Fixes
-from cellfix.tracking.measurements import Beam, Measurement, Position
-from cellfix.tracking.rows import interpolate_rows, to_rows
-from cellfix.tracking.settings import Settings
-from cellfix.tracking.smoothing import Judged, Knot, smooth, take_knot
-from cellfix.tracking.world import World
+from cellfix.tracking.measurements import Beam, Fix, Measurement, Position
+from cellfix.tracking.model import Model
+from cellfix.tracking.rows import TIME, interpolate_rows, to_rows
+from cellfix.tracking.smoothing import Knot, smooth, take_knot
 
-MAX_SILENCE_S = 7 * 86_400.0
 _CHUNK = 4096
-_BLOCK_KNOTS = 1500
-_LOOK_AHEAD_KNOTS = 200
 
 
-Outcome = tuple[Floats, Counter[str]] | str
+class DeviceTrack(NamedTuple):
+    rows: Floats
+    skipped: Counter[str]
+    findings: list[Finding]
+
+
+Outcome = DeviceTrack | str  # or why there is no track
 
 
 class Device(NamedTuple):
@@ -49,54 +53,69 @@ class Device(NamedTuple):
 
 
 def track_devices(
-    world: World,
-    settings: Settings,
+    model: Model,
     devices: Sequence[Device],
     smoothed: bool,
     seed: int,
     on_time: Callable[[float], None] = lambda time_s: None,
 ) -> list[Outcome]:
-    """For each device, its rows and the count of skipped measurements, or why it has no track."""
+    """For each device, its track or why it has none."""
     outcomes: list[Outcome] = []
     for device in devices:
         try:
-            outcomes.append(_track(world, settings, device, smoothed, seed, on_time))
+            outcomes.append(_track(model, device, smoothed, seed, on_time))
         except InputError as fault:
             outcomes.append(str(fault))
     return outcomes
 
 
-def _track(
-    world: World, settings: Settings, device: Device, smoothed: bool, seed: int, on_time: Callable[[float], None]
-) -> tuple[Floats, Counter[str]]:
-    (reports, fixes), times_s = device, row_times(device.times_s)
-    tracker = Filter(world, settings.for_smoothing() if smoothed else settings, seed)
-    wanted = _last_of_each(times_s, settings.knot_s) if smoothed else np.ones(len(times_s), bool)
-    epochs = _run(tracker, _in_time_order(reports, fixes), times_s, wanted)
-    estimates = _smoothed(tracker, epochs, times_s[-1], seed) if smoothed else (estimate for estimate, _ in epochs)
-    chunks = []
-    while chunk := list(islice(estimates, _CHUNK)):
-        chunks.append(to_rows(chunk))
-        on_time(chunk[-1].time_s)
+def _track(model: Model, device: Device, smoothed: bool, seed: int, on_time: Callable[[float], None]) -> DeviceTrack:
+    tracker = Filter(model, seed, record=smoothed)
+    rows = track_measurements(tracker, _in_time_order(*device), np.concatenate(device.times_s), on_time)
     reasons = ", ".join(f"{count} × {reason}" for reason, count in tracker.skipped.most_common())
-    if not chunks:
+    if not len(rows):
         raise InputError(f"no measurement could be used: {reasons}")
-    if reports and not tracker.beams_used:
+    if device.reports and not tracker.used[Beam]:
         raise InputError(f"no beam report could be used: {reasons}")
-    rows = np.concatenate(chunks)
-    return (interpolate_rows(rows, times_s[times_s >= rows[0, 0]]) if smoothed else rows), tracker.skipped
+    return DeviceTrack(rows, tracker.skipped, tracker.findings())
 
 
-def row_times(sources_s: Sequence[Floats]) -> Floats:
+def track_measurements(
+    tracker: Filter,
+    measurements: Iterable[Any],
+    times_s: Floats,
+    on_time: Callable[[float], None] = lambda time_s: None,
+) -> Floats:
+    """Rows for measurements at these times, in order. They are smoothed if the filter records.
+
+    A long gap has rows for its first minutes only, and what follows it is tracked afresh.
+    """
+
+    def rows_of(estimates: Iterator[Estimate]) -> Floats:
+        chunks = [np.empty((0, len(Fix._fields)))]
+        while chunk := list(islice(estimates, _CHUNK)):
+            chunks.append(to_rows(chunk))
+            on_time(chunk[-1].time_s)
+        return np.concatenate(chunks)
+
+    feed, times_s, parts = _Feed(tracker, measurements), np.unique(times_s), []
+    for spell_s in np.split(times_s, np.flatnonzero(np.diff(times_s) > params.STARTS_AFRESH_AFTER_S) + 1):
+        rows_s = _with_rows_in_gaps(spell_s)
+        if tracker.replays is None:
+            parts.append(rows_of(feed.estimates(rows_s, np.ones(len(rows_s), bool))))
+        else:
+            at_knots = feed.estimates(rows_s, _last_of_each(rows_s, tracker.model.scales.knot_s))
+            if len(knots := rows_of(_smoothed(tracker, at_knots, rows_s[-1]))):
+                parts.append(interpolate_rows(knots, rows_s[rows_s >= knots[0, TIME]]))
+        if spell_s[-1] < times_s[-1]:
+            gap_s = spell_s[-1] + np.arange(1, params.STARTS_AFRESH_AFTER_S)
+            parts.append(rows_of(feed.estimates(gap_s, np.ones(len(gap_s), bool))))
+    return np.concatenate([np.empty((0, len(Fix._fields))), *parts])
+
+
+def _with_rows_in_gaps(times_s: Floats) -> Floats:
     """Each measurement's time, and one a second through the gaps."""
-    times_s = np.unique(np.concatenate(sources_s))
     missing = np.maximum(np.ceil(np.diff(times_s) - 1e-5).astype(np.int64) - 1, 0)
-    if missing.sum() > MAX_SILENCE_S:
-        after = np.datetime64(int(times_s[missing.argmax()]), "s")
-        raise InputError(
-            f"the gaps between measurements add up to more than the limit of {MAX_SILENCE_S / 86_400:g} days, and the "
-            f"longest starts at {after}Z; correct that time, or split the log there"
-        )
     seconds = np.arange(missing.sum()) - np.repeat(np.cumsum(missing) - missing, missing) + 1
     return np.sort(np.concatenate([times_s, np.repeat(times_s[:-1], missing) + seconds]))
 
@@ -120,37 +139,38 @@ def _in_time_order(reports: Reports | None, fixes: Sequence[Fixes]) -> Iterator[
     return heapq.merge(*streams, key=lambda measurement: measurement.time_s)
 
 
-def _run(
-    tracker: Filter, measurements: Iterable[Measurement], times_s: Floats, wanted: NDArray[np.bool_]
-) -> Iterator[tuple[Estimate, list[Judged]]]:
-    """The estimate at the first position and each wanted time after it, with the measurements since the last one."""
-    waiting = iter(measurements)
-    measurement = next(waiting, None)
-    taken: list[Judged] = []
-    for time_s, is_wanted in zip(map(float, times_s), wanted, strict=True):
-        unplaced = tracker.belief is None
-        while measurement and measurement.time_s <= time_s:
-            taken.append((measurement, tracker.absorb(measurement)))
-            measurement = next(waiting, None)
-        if is_wanted or unplaced:
-            if estimate := tracker.estimate(time_s):
-                yield estimate, taken
-            taken = []
+class _Feed:
+    """Gives a filter its measurements as estimates are asked for."""
+
+    def __init__(self, tracker: Filter, measurements: Iterable[Any]) -> None:
+        self._tracker, self._waiting = tracker, iter(measurements)
+        self._next = next(self._waiting, None)
+
+    def estimates(self, times_s: Floats, wanted: NDArray[np.bool_]) -> Iterator[Estimate]:
+        """At the first of these times that has a position, and at each wanted time after it."""
+        placed = False
+        for time_s, is_wanted in zip(map(float, times_s), wanted, strict=True):
+            while self._next and self._next.time_s <= time_s:
+                self._tracker.absorb(self._next)
+                self._next = next(self._waiting, None)
+            if (is_wanted or not placed) and (estimate := self._tracker.estimate(time_s)):
+                placed = True
+                yield estimate
 
 
 def _last_of_each(times_s: Floats, interval_s: float) -> NDArray[np.bool_]:
     return np.diff(np.ceil((times_s - times_s[0] - 1e-3) / interval_s), append=np.inf) > 0
 
 
-def _smoothed(
-    tracker: Filter, epochs: Iterable[tuple[Estimate, list[Judged]]], end_s: float, seed: int
-) -> Iterator[Estimate]:
+def _smoothed(tracker: Filter, estimates: Iterable[Estimate], end_s: float) -> Iterator[Estimate]:
     """Smooth in overlapping blocks."""
     knots: list[Knot] = []
-    for estimate, taken in epochs:
-        knots.append(take_knot(tracker, estimate, taken))
+    for estimate in estimates:
+        knots.append(take_knot(tracker, estimate))
         at_end = estimate.time_s == end_s
-        if at_end or len(knots) == _BLOCK_KNOTS + _LOOK_AHEAD_KNOTS:
-            block = list(smooth(tracker, knots, seed + 1))[::-1]
-            yield from block if at_end else block[:_BLOCK_KNOTS]
-            knots = knots[_BLOCK_KNOTS:]
+        if at_end or len(knots) == params.BLOCK_KNOTS + params.LOOK_AHEAD_KNOTS:
+            block = list(smooth(tracker, knots))[::-1]
+            yield from block if at_end else block[: params.BLOCK_KNOTS]
+            knots = [] if at_end else knots[params.BLOCK_KNOTS :]
+            kept_s = knots[0].estimate.time_s if knots else end_s
+            tracker.replays = [replay for replay in tracker.replays or () if replay.time_s > kept_s]

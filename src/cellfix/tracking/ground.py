@@ -6,10 +6,11 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
 
+from cellfix.compiled import inlined, kernel
 from cellfix.maps.map import ANGLE_COUNT
 from cellfix.site.frame import Floats
-from cellfix.tracking.particles import EAST, EAST_MPS, NORTH, NORTH_MPS, ROUTE
-from cellfix.tracking.vector_math import Column, Indices, bearing_turns, inlined, kernel
+from cellfix.tracking import params
+from cellfix.tracking.vector_math import Column, Indices
 
 HALF_SIDE_M = 320  # squares are 1 m; the outermost ones stay empty and stand for everywhere else
 SIDE = 2 * HALF_SIDE_M
@@ -17,10 +18,6 @@ NO_DIRECTION = f32(9)
 OPEN_SKY_M = f32(1e6)
 SIGHT_ANGLES = 2 * ANGLE_COUNT
 ROUTE_HEADINGS = 8
-_WALL_INFLUENCE_M = 20
-_SHORTEST_GUIDING_WALL_M = 4.0
-_OPAQUE_DEPTH_M = 0.8  # footprints and pole positions are not exact enough to block a grazing ray
-_OFF_ROUTE_SHARE = 0.01
 
 
 class Ground(NamedTuple):
@@ -29,6 +26,9 @@ class Ground(NamedTuple):
     depth_m: Column  # how far inside a building; 0 outdoors
     direction: Column  # bearing of the nearest wall or route in radians, or NO_DIRECTION
     route: np.ndarray  # uint8 [square × heading]: log density above the off-route floor, in 32nds
+
+    def __deepcopy__(self, _memo: dict) -> "Ground":
+        return self  # it never changes
 
 
 BARE_GROUND = Ground(np.empty(0, f32), np.empty(0, f32), np.empty(0, np.uint8))
@@ -45,12 +45,12 @@ def square(east_m: f32, north_m: f32) -> u32:
 def squares(east_m: Floats, north_m: Floats) -> Indices:
     """`square` for arrays."""
     index = np.empty(len(east_m), u32)
-    _fill_squares(east_m.astype(f32), north_m.astype(f32), index)
+    fill_squares(east_m.astype(f32), north_m.astype(f32), index)
     return index
 
 
 @kernel
-def _fill_squares(east_m: Column, north_m: Column, index: Indices) -> None:
+def fill_squares(east_m: Column, north_m: Column, index: Indices) -> None:
     for i in range(len(east_m)):
         index[i] = square(east_m[i], north_m[i])
 
@@ -64,7 +64,7 @@ def draw_ground(walls_m: Floats, routes: Floats, route_width_m: float) -> Ground
         return BARE_GROUND
     ground = BARE_GROUND._replace(direction=np.full(SIDE * SIDE, NO_DIRECTION))
     if len(walls_m):
-        ground = ground._replace(depth_m=np.full(SIDE * SIDE, _WALL_INFLUENCE_M, f32))
+        ground = ground._replace(depth_m=np.full(SIDE * SIDE, params.WALL_INFLUENCE_M, f32))
         _draw_walls(walls_m, ground.depth_m.reshape(SIDE, SIDE), ground.direction.reshape(SIDE, SIDE))
     if len(routes):
         ground = ground._replace(route=np.zeros(SIDE * SIDE * ROUTE_HEADINGS, np.uint8))
@@ -81,12 +81,12 @@ def _span(first_m: float, second_m: float, margin_m: float) -> range:
 @kernel
 def _draw_walls(walls_m: Floats, depth_m: Column, direction: Column) -> None:
     winding = np.zeros((SIDE, SIDE), np.int16)
-    guide_m = np.full((SIDE, SIDE), _WALL_INFLUENCE_M, f32)
+    guide_m = np.full((SIDE, SIDE), params.WALL_INFLUENCE_M, f32)
     for wall in range(len(walls_m)):
         x0, y0, x1, y1 = walls_m[wall, 0], walls_m[wall, 1], walls_m[wall, 2], walls_m[wall, 3]
         length = max(np.hypot(x1 - x0, y1 - y0), 1e-9)
         along_x, along_y, bearing = (x1 - x0) / length, (y1 - y0) / length, np.arctan2(x1 - x0, y1 - y0)
-        margin_m = _WALL_INFLUENCE_M if length >= _SHORTEST_GUIDING_WALL_M else 2
+        margin_m = params.WALL_INFLUENCE_M if length >= params.SHORTEST_GUIDING_WALL_M else 2
         for row in _span(y0, y1, margin_m):
             y = row + 0.5 - HALF_SIDE_M - y0
             if (y >= 0) != (y >= y1 - y0):
@@ -97,7 +97,7 @@ def _draw_walls(walls_m: Floats, depth_m: Column, direction: Column) -> None:
                 along = min(max(x * along_x + y * along_y, 0.0), length)
                 distance = np.sqrt((x - along * along_x) ** 2 + (y - along * along_y) ** 2)
                 depth_m[row, column] = min(depth_m[row, column], distance)
-                if distance < guide_m[row, column] and length >= _SHORTEST_GUIDING_WALL_M:
+                if distance < guide_m[row, column] and length >= params.SHORTEST_GUIDING_WALL_M:
                     guide_m[row, column], direction[row, column] = distance, bearing
     for row in range(SIDE):
         inside = 0
@@ -118,8 +118,11 @@ def _draw_routes(routes: Floats, width_m: float, level: np.ndarray, direction: C
                 distance_m2 = (column + 0.5 - HALF_SIDE_M - x) ** 2 + (row + 0.5 - HALF_SIDE_M - y) ** 2
                 if distance_m2 < nearest_m2[at]:
                     nearest_m2[at], direction[at] = distance_m2, heading
-                closeness = np.exp(-0.5 * distance_m2 / width_m**2) / _OFF_ROUTE_SHARE
-                with_it, against_it = int(32 * np.log1p(closeness)), int(32 * np.log1p(0.03 * closeness))
+                closeness = np.exp(-0.5 * distance_m2 / width_m**2) / params.OFF_ROUTE_SHARE
+                with_it, against_it = (
+                    int(32 * np.log1p(closeness)),
+                    int(32 * np.log1p(params.WRONG_WAY_SHARE * closeness)),
+                )
                 for way in range(ROUTE_HEADINGS):
                     turns = (way / ROUTE_HEADINGS - heading / (2 * np.pi) + 0.5) % 1 - 0.5
                     entry = at * ROUTE_HEADINGS + way
@@ -138,34 +141,10 @@ def sight_lines(depth_m: Column, east_m: float, north_m: float, reach_m: Column)
         )
         for distance in range(int(min(leaves_m, SIDE))):
             opaque = (
-                depth_m[square(f32(east_m + distance * step_x), f32(north_m + distance * step_y))] > _OPAQUE_DEPTH_M
+                depth_m[square(f32(east_m + distance * step_x), f32(north_m + distance * step_y))]
+                > params.OPAQUE_DEPTH_M
             )
             if opaque and left_own_building:
                 reach_m[angle] = min(reach_m[angle], distance)
                 break
             left_own_building |= not opaque
-
-
-@kernel
-def weigh_buildings(state: Column, log_weight: Column, index: Indices, depth_m: Column, penalty: float) -> None:
-    """Take up to `penalty` from particles indoors, and less from those just inside a wall."""
-    _fill_squares(state[EAST], state[NORTH], index)
-    per_metre = f32(penalty / 2)
-    for i in range(len(log_weight)):
-        log_weight[i] -= per_metre * min(depth_m[index[i]], f32(2))
-
-
-@kernel
-def weigh_routes(
-    state: Column, log_weight: Column, index: Indices, level: np.ndarray, kept: float, time_sign: float
-) -> None:
-    """Swap the share `kept` of each particle's last route prior for its present one, so that it barely compounds."""
-    east, north, east_mps, north_mps, held = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS], state[ROUTE]
-    for i in range(len(log_weight)):
-        turns = bearing_turns(east_mps[i] * f32(time_sign), north_mps[i] * f32(time_sign))
-        way = np.int32(turns * f32(ROUTE_HEADINGS) + f32(ROUTE_HEADINGS + 0.5)) & (ROUTE_HEADINGS - 1)
-        index[i] = square(east[i], north[i]) * ROUTE_HEADINGS + way
-    for i in range(len(log_weight)):
-        present = f32(level[index[i]]) / f32(32)
-        log_weight[i] += present - f32(kept) * held[i]
-        held[i] = present

@@ -1,5 +1,7 @@
 """The cloud of weighted particles: normalising, resampling and summarising it."""
 
+import math
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -8,16 +10,17 @@ from numpy import uint32 as u32
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from cellfix.tracking.vector_math import Column, Indices, exp, kernel
+from cellfix.compiled import kernel
+from cellfix.site.frame import LocalFrame
+from cellfix.tracking.vector_math import Column, Indices, exp
 
-# Rows of the state. A stopped particle keeps its velocity, to go on with; MOVING is 0 meanwhile.
-# FROZEN is 1 for a stop during which the beams do not change. ROUTE is the route prior already in the weight.
-# PACE is the speed that a walker returns to. UNSTEADY scales the noise about it, so that each walker's is learned.
-EAST, NORTH, EAST_MPS, NORTH_MPS, MOVING, FROZEN, UNSTEADY, PACE, ROUTE = range(9)
+# The rows that every state has. A stopped particle keeps its velocity, to go on with; MOVING is 0 meanwhile.
+# STATIC is 1 for a stop during which the device does not move at all, so that its radio channel stays the same.
+EAST, NORTH, EAST_MPS, NORTH_MPS, MOVING, STATIC = range(6)
 KINEMATIC_ROWS = 4
-BASE_ROWS = 9
+BASE_ROWS = 6
 _SAMPLE = 512
-_MEAN_WITHIN_M = 2.0  # the geometric median treats particles this near as a mean would
+_MEAN_M = 1e9  # stands for infinity, which compiled loops do not know
 
 
 class Summary(NamedTuple):
@@ -32,61 +35,93 @@ class Summary(NamedTuple):
     north_m2: float
     radius95_m: float
     speed_mps: float  # the particles' mean speed, which is above zero even if their headings cancel
-    frozen_share: float
+    static_share: float
 
     def after(self, time_s: float) -> "Summary":
         """Carried on at its mean velocity."""
         return Summary(self.east_m + time_s * self.east_mps, self.north_m + time_s * self.north_mps, *self[2:])
 
 
-class Cloud:
-    """Float32 rows, and all the scratch space that a step needs.
+class Particles:
+    """Float32 rows in a frame that travels with them, their random numbers, and the scratch space that a step needs.
 
-    Measurements add to `log_weight`. `weight` is its normalised form as of the last call to `normalise`.
-    `sample` is a few of the particles as of the last call to `take_sample`, which are enough for an expected value.
+    Measurements add to `log_weight`. `weight` is its normalised form as of the last call to `normalise`, which is
+    before the present time's measurements. `state` is a new array after each resampling, so keep no view of it.
     """
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(
+        self,
+        count: int,
+        frame: LocalFrame,
+        time_s: float,
+        random: np.random.Generator,
+        seed: int,
+        time_sign: float = 1.0,
+    ) -> None:
+        self.count, self.frame, self.random = count, frame, random
+        self.time_sign = time_sign  # -1 when times, and so velocities, are negated for a backward pass
+        self.time_s = self.updated_s = time_s  # of the state, and of the last measurement used
+        self.predicted = Summary(*[0.0] * len(Summary._fields))  # before the present time's measurements
         self.state = np.zeros((BASE_ROWS, count), f32)
         self.log_weight = np.zeros(count, f32)
         self.weight = np.full(count, 1 / count, f32)
         self.index = np.zeros(count + 1, u32)
         self.scratch = np.zeros((2, count), f32)
-        self.sample = np.zeros((MOVING + 1, min(_SAMPLE, count)), f32)
-        self.sample_weight = np.zeros(self.sample.shape[1], f32)
         self._spare = self.state.copy()
+        self._sample: tuple[Column, Column] | None = None
+        self._keys = Random(seed)
 
-    def take_sample(self) -> None:
-        """Refresh `sample` and `sample_weight`, which sums to 1."""
-        _take_sample(self.state, self.weight, self.sample, self.sample_weight)
+    def key(self) -> int:
+        """A key for a compiled loop's random numbers."""
+        return self._keys.getrandbits(32)
 
-    def add_rows(self, count: int) -> int:
-        """Extend the state with zeros, and return the first new row."""
+    def sample(self) -> tuple[Column, Column]:
+        """The state and weight of a few particles before the present time's measurements: enough for a mean."""
+        if self._sample is None:
+            self._sample = _take_sample(self.state, self.weight, min(_SAMPLE, self.count))
+        return self._sample
+
+    def distance_m(self, lat: float, lon: float) -> float:
+        """From the predicted position."""
+        east_m, north_m = self.frame.to_local(lat, lon)
+        return math.hypot(east_m - self.predicted.east_m, north_m - self.predicted.north_m)
+
+    def add_rows(self, count: int) -> slice:
+        """Extend the state with rows of zeros, which resampling will carry along."""
         self.state = np.concatenate([self.state, np.zeros((count, self.count), f32)])
-        self._spare = self.state.copy()
-        return len(self.state) - count
+        self._spare, self._sample = self.state.copy(), None
+        return slice(len(self.state) - count, len(self.state))
 
-    def overwrite(self, particles: NDArray[np.intp], state: Column) -> None:
+    def overwrite(self, which: NDArray[np.intp], state: Column) -> None:
         """Give these particles a new state."""
-        self.state[:, particles] = state
+        self.state[:, which] = state
         self._spare[:] = self.state
+
+    def move_frame(self, frame: LocalFrame) -> None:
+        """Carry positions and velocities over to a frame with another origin."""
+        state, origin = self.state, complex(*self.frame.to_local(frame.lat, frame.lon))
+        turn = np.exp(1j * np.radians(self.frame.north_deg(frame.lat, frame.lon)))
+        position = (state[EAST] + 1j * state[NORTH].astype(float) - origin) * turn
+        velocity = (state[EAST_MPS] + 1j * state[NORTH_MPS]) * turn
+        state[:KINEMATIC_ROWS] = position.real, position.imag, velocity.real, velocity.imag
+        self.frame, self._sample = frame, None
 
     def normalise(self) -> float:
         """Refresh `weight`, and return the effective share of the particles."""
+        self._sample = None
         return normalise(self.log_weight, self.weight) / self.count
 
-    def resample(self, offset: float, rows: int | None = None) -> None:
-        """Resample systematically by `weight`, given a uniform draw. Rows after `rows` must not vary by particle."""
-        draw(self.state[:rows], self.weight, offset, self.index, self._spare[:rows])
+    def resample(self, stops: bool = True) -> None:
+        """Resample systematically by `weight`. Without `stops`, MOVING and STATIC must not vary by particle."""
+        draw(self.state, self.weight, self._keys.random(), self.index, self._spare, MOVING if stops else BASE_ROWS)
         self.state, self._spare = self._spare, self.state
         self.log_weight.fill(0)
         self.weight.fill(1 / self.count)
 
-    def summarise(self, median: bool) -> Summary:
-        """The weighted mean, or the geometric median. The cloud stays as it is."""
-        normalise(self.log_weight, self.scratch[0])
-        return Summary(*summarise(self.state, self.scratch[0], median, self.scratch[1]))
+    def summarise(self, log_weight: Column, median_near_m: float) -> Summary:
+        """About the geometric median, which treats particles this near as a mean would. The cloud stays as it is."""
+        normalise(log_weight, self.scratch[0])
+        return Summary(*summarise(self.state, self.scratch[0], min(median_near_m, _MEAN_M), self.scratch[1]))
 
 
 @kernel
@@ -105,14 +140,15 @@ def normalise(log_weight: Column, weight: Column) -> f32:
 
 
 @kernel
-def _take_sample(state: Column, weight: Column, sample: Column, sample_weight: Column) -> None:
-    every = len(weight) // len(sample_weight)
+def _take_sample(state: Column, weight: Column, count: int) -> tuple[Column, Column]:
+    sample, sample_weight, every = np.empty((len(state), count), f32), np.empty(count, f32), len(weight) // count
     for row in range(len(sample)):
         for i in range(len(sample_weight)):
             sample[row, i] = state[row, i * every]
     for i in range(len(sample_weight)):
         sample_weight[i] = weight[i * every]
     sample_weight *= f32(1) / sample_weight.sum()
+    return sample, sample_weight
 
 
 @kernel
@@ -125,8 +161,10 @@ def _largest(values: Column) -> f32:
 
 
 @kernel
-def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Column) -> None:
-    """Fill `drawn` [row, count] with a systematic sample of the columns of `state`."""
+def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Column, rest_from: int) -> None:
+    """Fill `drawn` [row, count] with a systematic sample of the columns of `state`: its kinematic rows, and
+    those from `rest_from` on.
+    """
     count = drawn.shape[1]
     for slot in range(count):
         index[slot] = 0
@@ -144,30 +182,30 @@ def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Co
         index[slot] = parent
         for row in range(KINEMATIC_ROWS):  # unrolled
             drawn[row, slot] = state[row, parent]
-    for row in range(KINEMATIC_ROWS, len(drawn)):
+    for row in range(rest_from, len(drawn)):
         source, target = state[row], drawn[row]
         for slot in range(count):
             target[slot] = source[index[slot]]
 
 
 @kernel
-def summarise(state: Column, weight: Column, median: bool, squared: Column) -> tuple[f32, ...]:
+def summarise(state: Column, weight: Column, near_m: float, squared: Column) -> tuple[f32, ...]:
     """The fields of Summary, for weights that sum to 1."""
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
-    moving, frozen = state[MOVING], state[FROZEN]
-    x = y = x_mps = y_mps = speed = frozen_share = f32(0)
+    moving, static = state[MOVING], state[STATIC]
+    x = y = x_mps = y_mps = speed = static_share = f32(0)
     for i in range(len(weight)):
         x += weight[i] * east[i]
         y += weight[i] * north[i]
         x_mps += weight[i] * moving[i] * east_mps[i]
         y_mps += weight[i] * moving[i] * north_mps[i]
         speed += weight[i] * moving[i] * np.sqrt(east_mps[i] * east_mps[i] + north_mps[i] * north_mps[i])
-        frozen_share += weight[i] * frozen[i]
-    for _ in range(3 if median else 0):  # Weiszfeld's iteration
+        static_share += weight[i] * static[i]
+    for _ in range(3 if near_m < _MEAN_M else 0):  # Weiszfeld's iteration
         pull_x = pull_y = pull = f32(0)
         for i in range(len(weight)):
             dx, dy = east[i] - x, north[i] - y
-            share = weight[i] / np.sqrt(dx * dx + dy * dy + f32(_MEAN_WITHIN_M**2))
+            share = weight[i] / np.sqrt(dx * dx + dy * dy + f32(near_m**2))
             pull_x += share * dx
             pull_y += share * dy
             pull += share
@@ -180,7 +218,7 @@ def summarise(state: Column, weight: Column, median: bool, squared: Column) -> t
         yy += weight[i] * dy * dy
         squared[i] = dx * dx + dy * dy
     radius = np.sqrt(_quantile95(squared, weight, xx + yy))
-    return x, y, x_mps, y_mps, xx, xy, yy, f32(radius), speed, frozen_share
+    return x, y, x_mps, y_mps, xx, xy, yy, f32(radius), speed, static_share
 
 
 @kernel

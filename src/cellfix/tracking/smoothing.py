@@ -1,14 +1,16 @@
 """Two-filter smoothing: the same filter runs backward in time, and the two clouds are multiplied."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.tracking.filter import LOST_RADIUS_M, Estimate, Filter
-from cellfix.tracking.measurements import Measurement
+from cellfix.compiled import kernel
+from cellfix.site.frame import LocalFrame
+from cellfix.tracking import params
+from cellfix.tracking.filter import Estimate, Filter
+from cellfix.tracking.model import Scales
 from cellfix.tracking.particles import (
     BASE_ROWS,
     EAST_MPS,
@@ -16,23 +18,15 @@ from cellfix.tracking.particles import (
     MOVING,
     NORTH,
     NORTH_MPS,
-    ROUTE,
     Summary,
     draw,
     normalise,
     summarise,
 )
-from cellfix.tracking.persistence import Verdict
-from cellfix.tracking.vector_math import Column, kernel
+from cellfix.tracking.parts import Places
+from cellfix.tracking.vector_math import Column
 
 _SAMPLE = 512
-_KERNEL_WIDTH = 0.5  # as a share of the clouds' joint spread
-_VELOCITY_WIDTH = 0.04  # as a share of the usual pace
-_UNBLUR = 0.86  # the kernel widens the product by about as much
-_UNBLUR_ON_ROUTES = 0.94  # both filters lean on learned routes, which narrows it again
-_START_SPREAD_M = 6.0
-
-Judged = tuple[Measurement, Verdict | None]
 
 
 class Knot(NamedTuple):
@@ -41,69 +35,68 @@ class Knot(NamedTuple):
     estimate: Estimate
     sample: Column
     radius_scale: float
-    taken: Sequence[Judged]  # since the knot before
 
 
-def take_knot(tracker: Filter, estimate: Estimate, taken: Sequence[Judged] = (), without_routes: bool = False) -> Knot:
+def take_knot(tracker: Filter, estimate: Estimate) -> Knot:
     """The filter as it stands, carried forward to the time of its estimate."""
-    assert tracker.belief is not None
-    cloud, sample = tracker.belief.cloud, np.empty((BASE_ROWS, _SAMPLE), f32)
-    normalise(cloud.log_weight - cloud.state[ROUTE] if without_routes else cloud.log_weight, cloud.scratch[0])
-    draw(cloud.state, cloud.scratch[0], 0.5, cloud.index, sample)
+    particles, sample = tracker.particles, np.empty((BASE_ROWS, _SAMPLE), f32)
+    assert particles is not None
+    log_weight = tracker.log_weight(particles)
+    for part in tracker.model.parts if particles.time_sign < 0 else ():
+        if (log_prior := part.log_prior(particles)) is not None:
+            log_weight = log_weight - log_prior
+    normalise(log_weight, particles.scratch[0])
+    draw(particles.state, particles.scratch[0], 0.5, particles.index, sample, MOVING)
     sample[EAST_MPS : NORTH_MPS + 1] *= sample[MOVING]
-    sample[: NORTH + 1] += min(estimate.time_s - tracker.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
-    return Knot(estimate, sample, tracker.radius_scale, taken)
+    sample[: NORTH + 1] += min(estimate.time_s - particles.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
+    return Knot(estimate, sample, tracker.hints(particles).radius_scale or 1)
 
 
-def smooth(forward: Filter, knots: Sequence[Knot], seed: int) -> Iterator[Estimate]:
-    """Smoothed estimates at the knots, last first. `forward` made them, and has seen nothing later."""
-    last = knots[-1].estimate
-    backward = Filter(forward.world, forward.settings, seed, time_sign=-1.0)
-    backward.hearing = forward.hearing.learned()
+def smooth(forward: Filter, knots: Sequence[Knot]) -> Iterator[Estimate]:
+    """Smoothed estimates at the knots, last first. `forward` made and recorded them, and has seen nothing later."""
+    last, scales = knots[-1].estimate, forward.model.scales
+    backward = Filter(forward.model.reversed(), forward.seed + 1, time_sign=-1.0)
     # A start much wider than the forward cloud tells the product next to nothing twice.
-    spread_m = min(max(_START_SPREAD_M, 1.5 * last.summary.radius95_m), 300)
-    lat, lon = last.frame.place(last.summary.east_m, last.summary.north_m)
-    backward.start_at(-last.time_s, lat, lon, spread_m**2 * np.eye(2))
+    least_m, most_m = scales.backward_start_m
+    spread_m = min(max(least_m, params.BACKWARD_START_RADII * last.summary.radius95_m), most_m)
+    frame, random = LocalFrame(*last.frame.place(last.summary.east_m, last.summary.north_m)), backward.next_random()
+    backward.start(-last.time_s, Places(frame, random.normal(0, spread_m, (2, scales.particles))), random)
     yield last
-    for after, knot in pairwise(reversed(knots)):
-        for measurement, verdict in reversed(after.taken):
-            backward.absorb(measurement._replace(time_s=-measurement.time_s), verdict)
+    replays = sorted(forward.replays or (), key=lambda replay: replay.time_s)
+    for knot in knots[-2::-1]:
+        while replays and replays[-1].time_s > knot.estimate.time_s:
+            replay = replays.pop()
+            backward.absorb(replay._replace(time_s=-replay.time_s))
         later = backward.estimate(-knot.estimate.time_s)
-        assert later is not None
-        yield _combine(knot, take_knot(backward, later, without_routes=True), forward)
+        yield _combine(knot, take_knot(backward, later), scales) if later else knot.estimate
 
 
-def _combine(earlier: Knot, later: Knot, forward: Filter) -> Estimate:
+def _combine(earlier: Knot, later: Knot, scales: Scales) -> Estimate:
     first, second = earlier.estimate, later.estimate
     if (first.status == "lost") != (second.status == "lost"):
         sure, lost = (second, first) if first.status == "lost" else (first, second)
-        if lost.summary.radius95_m > 4 * sure.summary.radius95_m:
+        if lost.summary.radius95_m > params.ONE_SIDED_RADII * sure.summary.radius95_m:
             sign = 1 if sure is first else -1
             summary = sure.summary._replace(
                 east_mps=sign * sure.summary.east_mps, north_mps=sign * sure.summary.north_mps
             )
             return Estimate(first.time_s, sure.frame, summary, sure.status)
-    if first.status == second.status == "lost" and min(first.summary.radius95_m, second.summary.radius95_m) > 300:
+    narrower_m = min(first.summary.radius95_m, second.summary.radius95_m)
+    if first.status == second.status == "lost" and narrower_m > scales.backward_start_m[1]:
         return first
     later.sample[EAST_MPS : NORTH_MPS + 1] *= -1
     later.sample[: NORTH + 1] += np.array(first.frame.to_local(second.frame.lat, second.frame.lon), f32)[:, None]
 
     both = np.concatenate([earlier.sample, later.sample], axis=1)
     precision = sum(np.linalg.inv(_covariance(side.summary)) for side in (first, second))
-    whiten = np.linalg.cholesky(np.linalg.inv(_KERNEL_WIDTH**2 * 2 * np.linalg.inv(precision) + 0.05 * np.eye(2))).T
-    width_mps = _VELOCITY_WIDTH * forward.settings.motion.pace_mps
-    scaled = np.concatenate([whiten @ both[: NORTH + 1], both[EAST_MPS:KINEMATIC_ROWS] / width_mps]).astype(f32)
-    weight = _overlap(scaled)
-    summary = Summary(*summarise(both, weight, True, np.empty_like(weight)))
-    on_routes = forward.belief is not None and len(forward.belief.around.ground.route) > 0
-    radius_m = (_UNBLUR_ON_ROUTES if on_routes else _UNBLUR) * earlier.radius_scale * summary.radius95_m
-    status = (
-        "lost"
-        if radius_m > LOST_RADIUS_M
-        else "tracking"
-        if "tracking" in (first.status, second.status)
-        else "coasting"
-    )
+    kernel_m2 = params.PRODUCT_KERNEL_WIDTH**2 * 2 * np.linalg.inv(precision)
+    whiten = np.linalg.cholesky(np.linalg.inv(kernel_m2 + scales.product_least_width_m**2 * np.eye(2))).T
+    velocity = both[EAST_MPS:KINEMATIC_ROWS] / scales.product_velocity_width_mps
+    weight = _overlap(np.concatenate([whiten @ both[: NORTH + 1], velocity]).astype(f32))
+    summary = Summary(*summarise(both, weight, min(scales.median_near_m, scales.lost_radius_m), np.empty_like(weight)))
+    radius_m = scales.smoothed_radius * earlier.radius_scale * summary.radius95_m
+    status = "tracking" if "tracking" in (first.status, second.status) else "coasting"
+    status = "lost" if radius_m > scales.lost_radius_m else status
     return Estimate(first.time_s, first.frame, summary._replace(radius95_m=radius_m), status)
 
 
@@ -127,7 +120,7 @@ def _overlap(scaled: Column) -> Column:
                 (x_mps[j] - own_x_mps) * (x_mps[j] - own_x_mps) + (y_mps[j] - own_y_mps) * (y_mps[j] - own_y_mps)
             ) * f32(1 / 4)
             near = f32(1) / (apart * apart * apart) + f32(1e-9)
-            pair = near * (f32(1) / (unlike * unlike) + f32(0.01))
+            pair = near * (f32(1) / (unlike * unlike) + f32(params.PRODUCT_ANY_VELOCITY))
             total += pair
             other[j] += pair
         weight[i] = total

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from cellfix.tracking.findings import Finding
+
 TRACK_SCHEMA = pl.Schema(
     {
         "device": pl.String(),
@@ -29,3 +31,4 @@ class Track:
     table: pl.DataFrame
     skipped: Counter[str] = field(default_factory=Counter)  # measurements left out, by reason
     failed: dict[str, str] = field(default_factory=dict)  # logs or devices that gave no track, with the cause
+    findings: dict[str, list[Finding]] = field(default_factory=dict)  # of the devices that have any

@@ -1,6 +1,5 @@
 """Tracking one device live."""
 
-import copy
 import math
 from collections import Counter
 
@@ -12,9 +11,10 @@ from cellfix.maps.reports import SSB_COUNT
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.tracking.filter import Filter
+from cellfix.tracking.findings import Finding
 from cellfix.tracking.measurements import Beam, Fix, Measurement
+from cellfix.tracking.methods import build_model
 from cellfix.tracking.rows import to_fix
-from cellfix.tracking.settings import check_seed, preset
 from cellfix.tracking.world import World
 
 
@@ -31,19 +31,23 @@ class Tracker:
         method: str = "default",
         seed: int = 0,
     ) -> None:
-        self._filter = Filter(World.of(cells, beam_map, buildings), preset(method, motion), check_seed(seed))
+        self._filter = Filter(build_model(World.of(cells, beam_map, buildings), method, motion), seed)
         self._time_s = -math.inf
 
     def for_another_device(self) -> "Tracker":
         """A fresh tracker with the same settings, which shares this one's maps and indexes."""
         other = object.__new__(Tracker)
-        other._filter, other._time_s = self._filter.blank(), -math.inf
+        other._filter, other._time_s = Filter(self._filter.blank_model, self._filter.seed), -math.inf
         return other
 
     def copy(self) -> "Tracker":
         """An independent tracker in the same state."""
-        world = self._filter.world
-        return copy.deepcopy(self, {id(shared): shared for shared in (world, *world.maps.values())})
+        return self._filter.blank_model.copy_of(self)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What has been found wrong with the inputs so far."""
+        return self._filter.findings()
 
     @property
     def skipped(self) -> Counter[str]:

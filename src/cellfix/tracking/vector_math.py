@@ -3,17 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 from numpy import float32 as f32
 from numpy import uint32 as u32
 from numpy.typing import NDArray
 
+from cellfix.compiled import inlined
+
 Column = NDArray[np.float32]
 Indices = NDArray[np.uint32]
-
-kernel: Any = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-inlined: Any = njit(fastmath=True, error_model="numpy", forceinline=True)
 
 TURN = f32(2 * np.pi)
 

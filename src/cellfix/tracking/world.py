@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import shapely
@@ -14,6 +14,7 @@ from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.site.nearby import NearbyIndex
+from cellfix.tracking.ground import BARE_GROUND, HALF_SIDE_M, Ground, draw_ground
 
 DEFAULT_MAP = ""
 
@@ -35,6 +36,20 @@ class World:
         if cells is not None and not maps:
             raise InputError("the cells need a beam map: give --beam-map, which cellfix calibrate makes")
         return cls(cells, maps, buildings)
+
+    @property
+    def shared(self) -> tuple[object, ...]:
+        """What copies of a model need not copy."""
+        return self, *self.maps.values()
+
+    @property
+    def has_routes(self) -> bool:
+        return len(self._routes) > 0
+
+    def frame_at(self, row: int) -> LocalFrame:
+        """A frame whose origin is a cell."""
+        assert self.cells is not None
+        return LocalFrame(float(self.cells.lat[row]), float(self.cells.lon[row]))
 
     def map_of(self, row: int) -> BeamMap:
         """The beam map of a cell that has one."""
@@ -120,3 +135,12 @@ class World:
     @cached_property
     def _route_index(self) -> NearbyIndex:
         return NearbyIndex(shapely.points(self._routes[:, 1::-1]))
+
+
+@lru_cache(maxsize=1)
+def ground_around(world: World, frame: LocalFrame) -> Ground:
+    """The rasters around a frame's origin. Each part asks for them in turn when the frame moves."""
+    if world.buildings is None and not world.has_routes:
+        return BARE_GROUND
+    walls_m, routes = world.walls_around(frame, HALF_SIDE_M), world.routes_around(frame, HALF_SIDE_M)
+    return draw_ground(walls_m, routes, world.route_width_m)

@@ -22,10 +22,12 @@ from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats
 from cellfix.storage import PathLike
 from cellfix.tracking.batch import Device, Outcome, track_devices
+from cellfix.tracking.filter import check_seed
 from cellfix.tracking.fixes import UNNAMED, Fixes, FixLog
 from cellfix.tracking.measurements import Fix
+from cellfix.tracking.methods import build_model
+from cellfix.tracking.model import Model
 from cellfix.tracking.rows import STATUS, STATUSES, TIME
-from cellfix.tracking.settings import Settings, check_seed, preset
 from cellfix.tracking.track import TRACK_SCHEMA, Track
 from cellfix.tracking.world import World
 from cellfix.workflows.executor import run_jobs
@@ -57,12 +59,13 @@ def track(
 
     A log or device that cannot be tracked is named in the result's `failed`. If none can, that is an InputError.
     """
-    settings, log_list, fix_list = preset(method, motion), as_list(logs), as_list(fixes)
+    log_list, fix_list = as_list(logs), as_list(fixes)
     if not log_list and not fix_list:
         raise InputError("there is nothing to track: give a beam log, --fixes, or both")
     if log_list and cells is None:
         raise InputError("a beam log needs --cells and --beam-map")
     world = World.of(*load_site(cells if log_list else None, beam_map, buildings, options))
+    model = build_model(world, method, motion, smooth)
     result = Track(TRACK_SCHEMA.to_frame(), Counter(world.cells.dropped if world.cells else ()))
     reports, sources = _read_logs(log_list, options, result)
     if log_list and not reports:
@@ -71,16 +74,18 @@ def track(
     devices = _join(reports, sources, world, result)
 
     tables = []
-    outcomes = _run(world, settings, list(devices.values()), smooth, check_seed(seed), cluster, progress)
+    outcomes = _run(model, list(devices.values()), smooth, check_seed(seed), cluster, progress)
     for name, outcome in zip(devices, outcomes, strict=True):
         if isinstance(outcome, str):
             result.failed[name] = f"{name}: {outcome}"
         else:
-            tables.append(_table(name, outcome[0]))
-            result.skipped.update(outcome[1])
+            tables.append(_table(name, outcome.rows))
+            result.skipped.update(outcome.skipped)
+            if outcome.findings:
+                result.findings[name] = outcome.findings
     if not tables:
         raise InputError("\n".join(list(result.failed.values())[:5]))
-    return Track(pl.concat(tables), +result.skipped, result.failed)
+    return Track(pl.concat(tables), +result.skipped, result.failed, result.findings)
 
 
 def _read_logs(
@@ -145,8 +150,7 @@ def _join(reports: dict[str, Reports], sources: list[FixLog], world: World, resu
 
 
 def _run(
-    world: World,
-    settings: Settings,
+    model: Model,
     devices: list[Device],
     smooth: bool,
     seed: int,
@@ -161,12 +165,12 @@ def _run(
             def on_time(time_s: float, offset_s: float = until_s - device.end_s) -> None:
                 progress((time_s + offset_s) / total_s)
 
-            yield from track_devices(world, settings, [device], smooth, seed, on_time)
+            yield from track_devices(model, [device], smooth, seed, on_time)
         return
     # Each job carries the cell sheet, so short devices travel together.
     size = 1 if cluster else -(-len(devices) // (_JOBS_PER_CORE * (os.cpu_count() or 1)))
     starts = range(0, len(devices), size)
-    jobs = ((world, settings, devices[start : start + size], smooth, seed) for start in starts)
+    jobs = ((model, devices[start : start + size], smooth, seed) for start in starts)
     for start, outcomes in zip(starts, run_jobs(track_devices, jobs, cluster=cluster, processes=True), strict=True):
         progress(done_s[start + len(outcomes) - 1] / total_s)
         yield from outcomes

@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 
-_MOST_LOG_ODDS = 5.0  # so that it can follow a change of district
-_SHARP_IF_ROUGH, _SHARP_IF_EXACT = 0.3, 0.92  # shares of sharp edges
+from cellfix.tracking import params
+
+_SHARP_IF_ROUGH, _SHARP_IF_EXACT = params.SHARP_EDGE_SHARES
 
 
 @dataclass(eq=False)
@@ -17,8 +18,8 @@ class SectorEdges:
     def sharp_share(self) -> float:
         return _SHARP_IF_ROUGH + (_SHARP_IF_EXACT - _SHARP_IF_ROUGH) / (1 + math.exp(-self.log_odds))
 
-    def learn(self, if_sharp: float, if_soft: float, power: float) -> None:
+    def learn(self, if_sharp: float, if_soft: float, exponent: float) -> None:
         """Count one hearing of a panel, given how likely the cloud found it with each kind of edge."""
         if (gain := if_sharp / if_soft - 1) ** 2 > 1e-4:  # or else the device is nowhere near an edge
-            log_odds = self.log_odds + power * math.log((1 + _SHARP_IF_EXACT * gain) / (1 + _SHARP_IF_ROUGH * gain))
-            self.log_odds = min(max(log_odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
+            log_odds = self.log_odds + exponent * math.log((1 + _SHARP_IF_EXACT * gain) / (1 + _SHARP_IF_ROUGH * gain))
+            self.log_odds = min(max(log_odds, -params.MOST_EDGE_LOG_ODDS), params.MOST_EDGE_LOG_ODDS)

@@ -1,106 +1,36 @@
-"""How devices move: steady travel with small noise, broken by stops, turns and changes of pace."""
-
-from typing import NamedTuple
+"""The compiled loops that move particles."""
 
 import numpy as np
 from numpy import float32 as f32
 
+from cellfix.compiled import inlined, kernel
+from cellfix.tracking import params
 from cellfix.tracking.ground import NO_DIRECTION, square
-from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, PACE, UNSTEADY
-from cellfix.tracking.vector_math import (
-    TURN,
-    Column,
-    bearing_turns,
-    inlined,
-    kernel,
-    log,
-    normal_pair,
-    uniform,
-    unit_vector,
-)
+from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, STATIC
+from cellfix.tracking.vector_math import TURN, Column, bearing_turns, log, normal_pair, uniform, unit_vector
 
-
-class Motion(NamedTuple):
-    """Noises are standard deviations after one second. Rates are events per second."""
-
-    pace_mps: float  # the median speed
-    pace_spread: float  # of its logarithm
-    top_speed_mps: float
-    along_mps: float
-    across_mps: float
-    wander_m: float = 0.0
-    step_s: float = 0.2  # repeats that come faster than this are not worth a step
-    settle_rate: float = 0.0
-    stop_rate: float = 0.0
-    resume_rate: float = 0.0
-    pace_change_rate: float = 0.0
-    u_turn_rate: float = 0.0
-    turn_rate: float = 0.0  # in the open
-    corner_turn_rate: float = 0.0  # tried where there are buildings; only turns into a clear street happen
-    veer_rate: float = 0.0
-    align_rate: float = 0.0
-    noise_spread: float = 0.0  # of the logarithm of each particle's own scale for `along_mps`
-    slip_rate: float = 0.0  # the logger loses a moment without its clock showing it
-    mood_rate: float = 0.0  # the pace shifts a little, and sometimes that scale is drawn again
-
-
-WALK = Motion(
-    pace_mps=1.3,
-    pace_spread=0.3,
-    top_speed_mps=3.0,
-    along_mps=0.035,
-    across_mps=0.007,
-    wander_m=0.14,
-    settle_rate=1 / 15,
-    stop_rate=1 / 300,
-    resume_rate=1 / 14,
-    pace_change_rate=1 / 500,
-    u_turn_rate=1 / 700,
-    turn_rate=1 / 70,
-    corner_turn_rate=1 / 40,
-    veer_rate=1 / 200,
-    align_rate=1 / 4,
-    noise_spread=0.7,
-    mood_rate=1 / 40,
-)
-DRIVE = Motion(
-    pace_mps=6.0,
-    pace_spread=0.65,
-    top_speed_mps=45.0,
-    along_mps=1.2,
-    across_mps=0.25,
-    wander_m=0.3,
-    step_s=0.1,
-    stop_rate=1 / 4,
-    resume_rate=1 / 10,
-    u_turn_rate=1 / 600,
-    turn_rate=1 / 80,
-    corner_turn_rate=1 / 2,
-    veer_rate=1 / 25,
-    align_rate=1.0,
-    noise_spread=0.5,
-    mood_rate=1 / 3,
-    slip_rate=1 / 8,
-)
-
-_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _MOOD, _SLIP = range(9)
-_STOPS_BELOW_MPS = 2.5
-_LONGEST_SLIP_S = 2.5
-_CLEAR_STREET_M = 30
-_CROSSING_SHARE = 0.03  # of turns toward a wall, which happen anyway: people cross streets
-_ALIGNS_WITHIN = np.radians(20)
+# The motion's own rows. PACE is the speed that a walker returns to, and UNSTEADY scales the noise about it.
+UNSTEADY, PACE = range(OWN_ROWS := 2)
+_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _PACE_DRIFT, _SLIP = range(9)
 
 
 @kernel
 def coast(
-    state: Column, step_s: float, along_mps: float, across_mps: float, wander_m: float, settle_rate: float, key: int
+    state: Column,
+    own: Column,
+    step_s: float,
+    along_mps: float,
+    across_mps: float,
+    wander_m: float,
+    settle_rate: float,
+    key: int,
 ) -> None:
     """Equation 2 of mm-NOLOC: x ← x + (v + Δv/2) Δt and v ← v + Δv, with Gaussian Δv of variance noise² Δt.
 
     Unlike in the paper, the speed may also settle back to the particle's own pace.
     """
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
-    moving, unsteady, pace, step, count = state[MOVING], state[UNSTEADY], state[PACE], f32(step_s), state.shape[1]
+    moving, unsteady, pace, step, count = state[MOVING], own[UNSTEADY], own[PACE], f32(step_s), state.shape[1]
     along, across = f32(along_mps * np.sqrt(step_s)), f32(across_mps * np.sqrt(step_s))
     settle = f32(settle_rate * step_s)
     for i in range(count):
@@ -141,7 +71,7 @@ def align(state: Column, share: float, direction: Column, key: int) -> None:
         street[slot] = direction[square(state[EAST, i], state[NORTH, i])]
     for slot in range(len(chosen)):
         x_mps, y_mps = east_mps[slot], north_mps[slot]
-        heading = _along_street(TURN * bearing_turns(x_mps, y_mps), street[slot], _ALIGNS_WITHIN)
+        heading = _along_street(TURN * bearing_turns(x_mps, y_mps), street[slot], np.radians(params.ALIGNS_WITHIN_DEG))
         east, north = _toward(heading + f32(0.005) * normal_pair(key, 3 * slot + 2)[0])
         speed = np.sqrt(x_mps * x_mps + y_mps * y_mps)
         east_mps[slot], north_mps[slot] = speed * east, speed * north
@@ -159,10 +89,10 @@ def _toward(heading: float) -> tuple[f32, f32]:
 def _turn_corner(x: f32, y: f32, heading: float, depth_m: Column, direction: Column) -> tuple[float, bool]:
     """Aim along the street that lies this way, and say whether it is clear."""
     step_x, step_y = _toward(heading)
-    ahead = square(x + f32(0.7 * _CLEAR_STREET_M) * step_x, y + f32(0.7 * _CLEAR_STREET_M) * step_y)
+    ahead = square(x + f32(0.7 * params.CLEAR_STREET_M) * step_x, y + f32(0.7 * params.CLEAR_STREET_M) * step_y)
     heading = _along_street(heading, direction[ahead], np.pi / 4)
     step_x, step_y = _toward(heading)
-    for distance in range(3, _CLEAR_STREET_M + 1, 3):
+    for distance in range(3, params.CLEAR_STREET_M + 1, 3):
         if depth_m[square(x + f32(distance) * step_x, y + f32(distance) * step_y)] > 0.5:
             return heading, False
     return heading, True
@@ -171,12 +101,12 @@ def _turn_corner(x: f32, y: f32, heading: float, depth_m: Column, direction: Col
 @kernel
 def manoeuvre(
     state: Column,
+    own: Column,
     step_s: float,
     rates: tuple[float, ...],
     pace_mps: float,
     pace_spread: float,
     noise_spread: float,
-    frozen_share: float,
     depth_m: Column,
     direction: Column,
     key: int,
@@ -193,7 +123,7 @@ def manoeuvre(
             left -= rates[event]
             event += 1
         if event == _RESUME:
-            state[MOVING, i], state[FROZEN, i] = 1, 0
+            state[MOVING, i], state[STATIC, i] = 1, 0
         if event == _RESUME or state[MOVING, i] == 0:
             continue
         x, y, x_mps, y_mps = state[EAST, i], state[NORTH, i], state[EAST_MPS, i], state[NORTH_MPS, i]
@@ -202,16 +132,19 @@ def manoeuvre(
         noise, side = normal_pair(key, counter + 3)
         sideways = np.pi / 2 if side > 0 else -np.pi / 2
         street = direction[square(x, y)] if len(direction) else NO_DIRECTION
-        if event == _STOP and speed < _STOPS_BELOW_MPS:
-            state[MOVING, i], state[FROZEN, i] = 0, choice < frozen_share
+        if event == _STOP and speed < params.STOPS_BELOW_MPS:
+            state[MOVING, i], state[STATIC, i] = 0, choice < params.STATIC_SHARE
         elif event == _PACE:
             speed = pace_mps * np.exp(pace_spread * noise) if choice < 0.5 else speed * np.exp(0.15 * noise)
-            state[PACE, i] = speed
-        elif event == _MOOD:
-            state[UNSTEADY, i] = np.exp(noise_spread * noise) if choice < 0.25 else state[UNSTEADY, i]
-            state[PACE, i] *= np.exp(0.04 * side)
+            own[PACE, i] = speed
+        elif event == _PACE_DRIFT:
+            own[UNSTEADY, i] = np.exp(noise_spread * noise) if choice < 0.25 else own[UNSTEADY, i]
+            own[PACE, i] *= np.exp(0.04 * side)
         elif event == _SLIP:
-            state[EAST, i], state[NORTH, i] = x + choice * _LONGEST_SLIP_S * x_mps, y + choice * _LONGEST_SLIP_S * y_mps
+            state[EAST, i], state[NORTH, i] = (
+                x + choice * params.LONGEST_SLIP_S * x_mps,
+                y + choice * params.LONGEST_SLIP_S * y_mps,
+            )
         elif event == _U_TURN:
             heading += np.pi + 0.02 * noise
         elif event == _VEER:
@@ -220,22 +153,22 @@ def manoeuvre(
             heading += sideways + noise * (0.03 if choice < 0.55 else 0.7)
         elif event == _CORNER and street != NO_DIRECTION:
             turned, clear = _turn_corner(x, y, heading + sideways + 0.25 * noise, depth_m, direction)
-            if clear or choice < _CROSSING_SHARE:
+            if clear or choice < params.CROSSING_SHARE:
                 heading = turned
         east, north = _toward(heading)
         state[EAST_MPS, i], state[NORTH_MPS, i] = speed * east, speed * north
 
 
-def event_rates(motion: Motion, quiet_s: float, buildings: bool) -> tuple[float, ...]:
-    """The rates for `manoeuvre`. The longer the beams have been quiet, the less likely a stop is to end."""
+def event_rates(motion: params.Dynamics, static_s: float, buildings: bool) -> tuple[float, ...]:
+    """The rates for `manoeuvre`. The longer the measurements have stayed the same, the less likely a stop is to end."""
     return (
         motion.stop_rate,
-        motion.resume_rate / (1 + max(quiet_s - 30, 0) * motion.resume_rate),
+        motion.resume_rate / (1 + max(static_s - params.USUAL_STOP_S, 0) * motion.resume_rate),
         motion.pace_change_rate,
         motion.u_turn_rate,
         motion.turn_rate,
         motion.corner_turn_rate * buildings,
         motion.veer_rate,
-        motion.mood_rate,
+        motion.pace_drift_rate,
         motion.slip_rate,
     )

@@ -7,12 +7,8 @@ from statistics import median
 from typing import NamedTuple
 
 from cellfix.site.frame import Floats
+from cellfix.tracking import params
 
-LONGEST_DRIFT_S = 40.0  # typical of GNSS
-_SHORTEST_DRIFT_S = 3.0  # a CSI model's error changes within metres
-_LEAST_WHITE_SHARE = 0.15
-_LAG_S = 3.0
-_LONGEST_SPAN_S = 12.0
 _METRES_PER_DEGREE = 111_200.0
 _CHI2_MEDIAN = 2 * math.log(2)
 
@@ -32,29 +28,29 @@ class ErrorModel(NamedTuple):
 
 
 @dataclass(eq=False)
-class ErrorJudge:
+class ErrorEstimator:
     """Sees how far fixes lie off the line between their neighbours: the next ones, and those some seconds away."""
 
     recent: deque[Point] = field(default_factory=lambda: deque(maxlen=128))
     jitter: deque[float] = field(default_factory=lambda: deque([0.7] * 3, maxlen=100))
     sway: deque[float] = field(default_factory=lambda: deque([0.0] * 10, maxlen=200))
 
-    def judge(self, fix: Point, variance_m2: float, along_mps: float) -> ErrorModel:
+    def estimate(self, fix: Point, variance_m2: float, along_mps: float) -> ErrorModel:
         """Note a fix. `along_mps` is the motion's own noise, which bends the line too."""
         recent = self.recent
         recent.append(fix)
-        if len(recent) > 2 and fix[0] - recent[-3][0] < _LONGEST_SPAN_S:
+        if len(recent) > 2 and fix[0] - recent[-3][0] < params.DRIFT_LONGEST_SPAN_S:
             self.jitter.append(_off_line_m2(recent[-3], recent[-2], fix) / variance_m2)
         steps = range(2, (len(recent) + 1) // 2)
-        back = next((back for back in steps if fix[0] - recent[-1 - back][0] >= _LAG_S - 0.01), 0)
-        steady = along_mps**2 * _LAG_S**3 < 0.3 * variance_m2
-        if back and steady and fix[0] - recent[-1 - 2 * back][0] < _LONGEST_SPAN_S:
+        back = next((back for back in steps if fix[0] - recent[-1 - back][0] >= params.DRIFT_LAG_S - 0.01), 0)
+        steady = along_mps**2 * params.DRIFT_LAG_S**3 < 0.3 * variance_m2
+        if back and steady and fix[0] - recent[-1 - 2 * back][0] < params.DRIFT_LONGEST_SPAN_S:
             self.sway.append(_off_line_m2(recent[-1 - 2 * back], recent[-1 - back], fix) / variance_m2)
-        white = min(max(median(self.jitter) / _CHI2_MEDIAN, _LEAST_WHITE_SHARE), 0.97)
+        white = min(max(median(self.jitter) / _CHI2_MEDIAN, params.WHITE_SHARE[0]), params.WHITE_SHARE[1])
         # A drift that keeps the share ρ over the lag adds 1 − 4ρ/3 + ρ²/3 of its variance.
         added = min(max(median(self.sway) / _CHI2_MEDIAN - white, 1e-3) / (1 - white), 0.9)
-        drift_s = -_LAG_S / math.log(2 - math.sqrt(1 + 3 * added))
-        return ErrorModel(white, min(max(drift_s, _SHORTEST_DRIFT_S), LONGEST_DRIFT_S))
+        drift_s = -params.DRIFT_LAG_S / math.log(2 - math.sqrt(1 + 3 * added))
+        return ErrorModel(white, min(max(drift_s, params.DRIFT_S[0]), params.DRIFT_S[1]))
 
 
 def _off_line_m2(before: Point, middle: Point, after: Point) -> float:

@@ -1,4 +1,4 @@
-"""What the set of sites heard says about position. How far sites carry is learned from the log itself."""
+"""The probability of detecting a site, by range and line of sight. It is learned from the log itself."""
 
 from dataclasses import dataclass, field
 from itertools import product
@@ -6,30 +6,30 @@ from itertools import product
 import numpy as np
 from numpy import float32 as f32
 
+from cellfix.compiled import kernel
 from cellfix.site.frame import Floats
+from cellfix.tracking import params
 from cellfix.tracking.ground import SIGHT_ANGLES
-from cellfix.tracking.neighbourhood import Site
-from cellfix.tracking.particles import EAST, NORTH, Cloud
-from cellfix.tracking.vector_math import Column, Indices, bearing_turns, kernel, log
+from cellfix.tracking.particles import EAST, NORTH, Particles
+from cellfix.tracking.sensors.beam_angle.neighbourhood import Site
+from cellfix.tracking.vector_math import Column, Indices, bearing_turns, log
 
 RANGE_BINS = 256
 _BINS_PER_ROOT_M = 8  # bins are even in the root of the range: 2.5 m wide at 100 m, and they end at 1 km
 RANGES_M = ((np.arange(RANGE_BINS) + 0.5) / _BINS_PER_ROOT_M) ** 2
-_HEARD_FAR_AWAY = 0.003
-_LEAK_FLOOR = 0.02
 _SAME_LOG_CHANCE = 0.1
 
 # Candidate curves of P(heard | range, in sight): a share heard close by, which fades around a reach.
 _REACH_M, _FADE, _NEAR_SHARE = np.array(
     list(product(np.geomspace(25, 700, 90), (0.015, 0.05, 0.12, 0.3), (0.5, 0.8, 0.96)))
 ).T
-_CURVES = (_HEARD_FAR_AWAY + _NEAR_SHARE / (1 + (RANGES_M[:, None] / _REACH_M) ** (1 / _FADE))).astype(f32)
+_CURVES = (params.HEARD_FAR_AWAY + _NEAR_SHARE / (1 + (RANGES_M[:, None] / _REACH_M) ** (1 / _FADE))).astype(f32)
 _LOG_CURVES = {True: np.log(_CURVES), False: np.log1p(-_CURVES)}
-_LOG_PRIOR = (-0.5 * (np.log(_REACH_M / 130) / 0.6) ** 2).astype(f32)
+_LOG_PRIOR = (-0.5 * (np.log(_REACH_M / params.REACH_PRIOR_M) / params.REACH_PRIOR_SPREAD) ** 2).astype(f32)
 
 
 @dataclass(eq=False)
-class Audibility:
+class DetectionModel:
     """A posterior over the candidate curves, and the share of the time that a site is heard from out of sight."""
 
     log_posterior: Column = field(default_factory=_LOG_PRIOR.copy)
@@ -40,37 +40,35 @@ class Audibility:
     def __post_init__(self) -> None:
         self._refresh()
 
-    def learned(self) -> "Audibility":
-        """An independent copy."""
-        return Audibility(self.log_posterior.copy(), self.heard_hidden, self.expected_hidden)
-
     def _refresh(self) -> None:
         self.log_posterior -= self.log_posterior.max()
         np.maximum(self.log_posterior, -25, out=self.log_posterior)  # so that it can follow a change of district
         posterior = np.exp(self.log_posterior)
         self.in_sight: Floats = _CURVES @ (posterior / posterior.sum())
-        leak = min(max(self.heard_hidden / self.expected_hidden, _LEAK_FLOOR), 1)
-        self.chance = np.concatenate([self.in_sight, _HEARD_FAR_AWAY + leak * (self.in_sight - _HEARD_FAR_AWAY)])
+        leak = min(max(self.heard_hidden / self.expected_hidden, params.LEAST_HEARD_OUT_OF_SIGHT), 1)
+        self.chance = np.concatenate(
+            [self.in_sight, params.HEARD_FAR_AWAY + leak * (self.in_sight - params.HEARD_FAR_AWAY)]
+        )
         self.reach_m = float(RANGES_M[max(int((self.in_sight > 0.03).sum()) - 1, 0)])
         self._unapplied = 0.0
 
-    def weigh(self, cloud: Cloud, site: Site, heard: bool, power: float) -> tuple[float, float]:
+    def weigh(self, particles: Particles, site: Site, heard: bool, exponent: float) -> tuple[float, float]:
         """Weigh the particles by a site's being heard or not.
 
         Returns how likely the cloud found it to be heard, and the share of the cloud in its sight.
         """
-        particles = cloud.state, cloud.log_weight, cloud.sample, cloud.sample_weight, cloud.index
-        return _weigh(*particles, (site.east_m, site.north_m), site.sight_m, self.chance, heard, power)
+        arrays = particles.state, particles.log_weight, *particles.sample(), particles.index
+        return _weigh(*arrays, (site.east_m, site.north_m), site.sight_m, self.chance, heard, exponent)
 
-    def learn(self, range_m: float, in_sight: float, heard: bool, power: float) -> None:
+    def learn(self, range_m: float, in_sight: float, heard: bool, exponent: float) -> None:
         """Count one observation, made from a place with this chance of being in the site's sight."""
         at = min(int(range_m**0.5 * _BINS_PER_ROOT_M), RANGE_BINS - 1)
         if in_sight > 0.8:
-            self.log_posterior += power * _LOG_CURVES[heard][at]
+            self.log_posterior += exponent * _LOG_CURVES[heard][at]
         elif in_sight < 0.02:
-            self.heard_hidden += power * heard
-            self.expected_hidden += power * float(self.in_sight[at])
-        self._unapplied += power
+            self.heard_hidden += exponent * heard
+            self.expected_hidden += exponent * float(self.in_sight[at])
+        self._unapplied += exponent
         if self._unapplied > 3:
             self._refresh()
 
@@ -100,20 +98,20 @@ def _weigh(
     sight_m: Column,
     chance: Column,
     heard: bool,
-    power: float,
+    exponent: float,
 ) -> tuple[f32, f32]:
     last_seen = np.empty(SIGHT_ANGLES, np.uint32)
     for way in range(SIGHT_ANGLES):
         last_seen[way] = np.int32(np.sqrt(sight_m[way]) * f32(_BINS_PER_ROOT_M))
     gain = np.empty(len(chance), f32)
     for entry in range(len(chance)):
-        gain[entry] = f32(power) * log(chance[entry] if heard else f32(1) - chance[entry])
+        gain[entry] = f32(exponent) * log(chance[entry] if heard else f32(1) - chance[entry])
     _fill_entries(sample, place, last_seen, index)
     expected = in_sight = unlike = f32(0)
     for i in range(len(sample_weight)):
         expected += sample_weight[i] * chance[index[i]]
         in_sight += sample_weight[i] * f32(index[i] < RANGE_BINS)
-        unlike += f32(abs(gain[index[i]] - gain[index[0]]) > f32(power * _SAME_LOG_CHANCE))
+        unlike += f32(abs(gain[index[i]] - gain[index[0]]) > f32(exponent * _SAME_LOG_CHANCE))
     if unlike:  # most sites are plainly within reach of all the particles, or plainly not
         _fill_entries(state, place, last_seen, index)
         for i in range(len(log_weight)):

@@ -1,16 +1,15 @@
 """The likelihood of beam reports over the particles (mm-NOLOC equations 8 to 10)."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy import float32 as f32
 
+from cellfix.compiled import kernel
 from cellfix.maps.map import ANGLE_COUNT
-from cellfix.tracking.beam_tables import BeamTables
-from cellfix.tracking.neighbourhood import Panel
-from cellfix.tracking.particles import EAST, EAST_MPS, FROZEN, MOVING, NORTH, NORTH_MPS, Cloud
-from cellfix.tracking.persistence import Powers
-from cellfix.tracking.vector_math import Column, Indices, bearing_turns, kernel, log
+from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, STATIC, Particles
+from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
+from cellfix.tracking.sensors.beam_angle.persistence import Tempering
+from cellfix.tracking.sensors.beam_angle.tables import BeamTables
+from cellfix.tracking.vector_math import Column, Indices, bearing_turns, log
 
 Place = tuple[float, float, float, float, float, float]  # east, north, azimuth, two ring edges squared, and lead
 
@@ -21,41 +20,39 @@ def _place(panel: Panel, tables: BeamTables, lead_s: float) -> Place:
 
 
 def weigh_by_angle(
-    cloud: Cloud, panel: Panel, tables: BeamTables, gain: Column, lead_s: float, frozen_odds: float = 0.0
+    particles: Particles, log_weight: Column, panel: Panel, tables: BeamTables, gain: Column, lead_s: float
 ) -> None:
     """Add `gain` [ring × angle] to the log weights, for where the particles will be after `lead_s`."""
-    _weigh(cloud.state, cloud.log_weight, cloud.index, _place(panel, tables, lead_s), gain, frozen_odds)
+    _weigh(particles.state, log_weight, particles.index, _place(panel, tables, lead_s), gain)
 
 
-@dataclass(eq=False)
-class PanelEvidence:
+class PanelLikelihood:
     """One panel's reports that the particles have yet to be weighed by. A few in a row cost one pass over them."""
 
-    panel: Panel
-    tables: BeamTables
-    gain: Column
-    frozen_odds: float = 0.0
-    count: int = 0
-    total_lead_s: float = 0.0
+    def __init__(self, panel: Panel, tables: BeamTables) -> None:
+        self.panel, self.tables, self.gain = panel, tables, np.zeros(len(tables.sector), f32)
+        self.static_log_odds = self._total_lead_s = 0.0
+        self._count = 0
 
     def add(
-        self, cloud: Cloud, ssb: int, powers: Powers, sharp_share: float, lead_s: float
+        self, particles: Particles, ssb: int, time_s: float, tempering: Tempering, sharp_share: float
     ) -> tuple[float, float, float]:
         """Gather one report.
 
         Returns how likely the cloud found that beam before this step's reports, and that panel if its sector's
         edges are sharp and if they are soft.
         """
-        self.count += 1
-        self.total_lead_s += lead_s
-        tables, scalars = self.tables, (*powers, sharp_share)
+        lead_s = time_s - particles.time_s + particles.time_sign * self.panel.beam_map.lead_s
+        self._count += 1
+        self._total_lead_s += lead_s
+        tables, scalars = self.tables, (*tempering, sharp_share)
         place, probability = _place(self.panel, tables, lead_s), tables.probability[ssb]
-        return _gather(
-            cloud.sample, cloud.sample_weight, cloud.index, place, probability, tables.edges, scalars, self.gain
-        )
+        return _gather(*particles.sample(), particles.index, place, probability, tables.edges, scalars, self.gain)
 
-    def apply(self, cloud: Cloud) -> None:
-        weigh_by_angle(cloud, self.panel, self.tables, self.gain, self.total_lead_s / self.count, self.frozen_odds)
+    def apply(self, particles: Particles, log_weight: Column) -> None:
+        weigh_by_angle(particles, log_weight, self.panel, self.tables, self.gain, self._total_lead_s / self._count)
+        if self.static_log_odds:
+            add_scaled(log_weight, particles.state[STATIC], self.static_log_odds)
 
 
 @kernel
@@ -73,12 +70,10 @@ def _fill_entries(state: Column, place: Place, index: Indices) -> None:
 
 
 @kernel
-def _weigh(state: Column, log_weight: Column, index: Indices, place: Place, gain: Column, frozen_odds: float) -> None:
+def _weigh(state: Column, log_weight: Column, index: Indices, place: Place, gain: Column) -> None:
     _fill_entries(state, place, index)
     for i in range(len(log_weight)):
         log_weight[i] += gain[index[i]]
-    if frozen_odds:
-        add_scaled(log_weight, state[FROZEN], frozen_odds)
 
 
 @kernel
@@ -98,15 +93,15 @@ def _gather(
     scalars: tuple[float, ...],
     gain: Column,
 ) -> tuple[f32, f32, f32]:
-    fresh, power, sector_power = f32(scalars[0]), f32(scalars[1]), f32(scalars[2])
-    stray, confirmed_power, sharp_share = f32(scalars[3]), f32(scalars[4]), f32(scalars[5])
+    fresh, exponent, sector_exponent = f32(scalars[0]), f32(scalars[1]), f32(scalars[2])
+    stray, confirmed_exponent, sharp_share = f32(scalars[3]), f32(scalars[4]), f32(scalars[5])
     sharp, soft = edges[0], edges[1]
     for entry in range(len(gain)):
         sector = soft[entry] + sharp_share * (sharp[entry] - soft[entry])
-        gain[entry] += power * log(f32(1) - fresh + fresh * probability[entry]) + sector_power * log(sector)
-    if confirmed_power:
+        gain[entry] += exponent * log(f32(1) - fresh + fresh * probability[entry]) + sector_exponent * log(sector)
+    if confirmed_exponent:
         for entry in range(len(gain)):
-            gain[entry] -= confirmed_power * log(f32(1) + stray / probability[entry])
+            gain[entry] -= confirmed_exponent * log(f32(1) + stray / probability[entry])
     _fill_entries(sample, place, index)
     beam = if_sharp = if_soft = f32(0)
     for i in range(len(weight)):

@@ -8,47 +8,47 @@ from numpy import float32 as f32
 
 from cellfix.maps.map import ANGLES_DEG, MAX_RINGS, BeamMap, blur_angles
 from cellfix.maps.reports import SSB_COUNT
+from cellfix.tracking import params
 from cellfix.tracking.vector_math import Column
-
-WILD_SHARE = 0.06
-_FLATTENING = 0.63  # gNBs agree on which beams occur at an angle more than on how often
-_BEHIND_PANEL = 0.02
-_EDGE_WIDTHS = (0.1, 1.2)  # of a sharp edge and a soft one, in azimuth errors
 
 
 class BeamTables(NamedTuple):
     """A beam map laid out for the particle loop."""
 
-    probability: Column  # [SSB index, ring × angle], with a floor for wild beams
+    probability: Column  # [SSB index, ring × angle], with a floor for outliers
     sector: Column  # [ring × angle]: the chance of hearing the panel at all
     edges: Column  # [(sharp, soft), ring × angle]: the same, with each kind of edge
     ring_edges_m2: tuple[float, ...]
     by_chance: list[float]  # [SSB index]: the chance of the report from a random direction
 
+    def __deepcopy__(self, _memo: dict) -> "BeamTables":
+        return self  # they never change
+
 
 def robust(shares: Column, flatten: bool) -> Column:
     """[SSB index, ring × angle] from unnormalised shares [ring, angle, SSB index]."""
-    table = shares.reshape(-1, SSB_COUNT) ** (_FLATTENING if flatten else 1)
+    table = shares.reshape(-1, SSB_COUNT) ** (params.TABLE_EXPONENT if flatten else 1)
     table /= table.sum(-1, keepdims=True)
-    table = (1 - WILD_SHARE) * table + WILD_SHARE * (1 / SSB_COUNT + table.mean(0)) / 2
+    table = (1 - params.BEAM_OUTLIER_SHARE) * table + params.BEAM_OUTLIER_SHARE * (1 / SSB_COUNT + table.mean(0)) / 2
     return np.ascontiguousarray(table.T, f32)
 
 
 @lru_cache(maxsize=64)
-def published_gains(beam_map: BeamMap) -> Column:
+def log_likelihoods(beam_map: BeamMap) -> Column:
     """[SSB index, ring × angle]: the log likelihood of a report in Algorithm 1."""
-    tables = beam_tables(beam_map, True)
+    tables = beam_tables(beam_map, 0.0)
     return np.log(tables.probability * tables.sector)
 
 
 @lru_cache(maxsize=64)
-def beam_tables(beam_map: BeamMap, as_published: bool) -> BeamTables:
-    """The published method takes the map as it is. The default one allows that other panels were surveyed."""
-    error_deg = 0.0 if as_published else beam_map.angle_error_deg
+def beam_tables(beam_map: BeamMap, error_deg: float) -> BeamTables:
+    """`error_deg` is how far a panel may point from its azimuth. Above 0, other panels than these were surveyed."""
     probability = robust(beam_map.probability, flatten=error_deg > 0)
     facing = np.abs(ANGLES_DEG) <= beam_map.sector_deg
-    inside = np.stack([blur_angles(facing, width * max(error_deg, 2), 0) for width in _EDGE_WIDTHS])
-    edges = np.tile(_BEHIND_PANEL + (1 - _BEHIND_PANEL) * inside, len(beam_map.probability)).astype(f32)
+    inside = np.stack([blur_angles(facing, width * max(error_deg, 2), 0) for width in params.EDGE_WIDTHS])
+    edges = np.tile(
+        params.BEHIND_PANEL_SHARE + (1 - params.BEHIND_PANEL_SHARE) * inside, len(beam_map.probability)
+    ).astype(f32)
     sector = edges.mean(0)
     edges_m = [*beam_map.ring_edges_m.tolist(), *[1e9] * MAX_RINGS][: MAX_RINGS - 1]
     return BeamTables(

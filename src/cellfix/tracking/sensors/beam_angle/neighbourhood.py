@@ -9,15 +9,12 @@ from numpy.typing import NDArray
 
 from cellfix.maps.map import BeamMap
 from cellfix.site.frame import LocalFrame, wrap_deg
-from cellfix.tracking.ground import BARE_GROUND, HALF_SIDE_M, OPEN_SKY_M, SIGHT_ANGLES, Ground, draw_ground, sight_lines
+from cellfix.tracking import params
+from cellfix.tracking.ground import OPEN_SKY_M, SIGHT_ANGLES, Ground, sight_lines
 from cellfix.tracking.vector_math import Column
 from cellfix.tracking.world import World
 
-MOVES_AFTER_M = 120.0
-_SITE_SEARCH_M = 450.0
 _MOST_CACHED = 4096
-_SAME_SITE_M = 10.0
-_SECTOR_MARGIN_DEG = 20.0
 _SIGHT_BEARINGS_DEG = np.linspace(-180, 180, SIGHT_ANGLES, endpoint=False)
 
 
@@ -36,7 +33,7 @@ class Site:
         reach_m = np.zeros(SIGHT_ANGLES, np.float32)
         for panel in self.panels:
             offset_deg = np.abs(wrap_deg(_SIGHT_BEARINGS_DEG - panel.azimuth_deg))
-            reach_m[offset_deg <= panel.beam_map.sector_deg + _SECTOR_MARGIN_DEG] = OPEN_SKY_M
+            reach_m[offset_deg <= panel.beam_map.sector_deg + params.SECTOR_MARGIN_DEG] = OPEN_SKY_M
         if len(self.ground.depth_m):
             sight_lines(self.ground.depth_m, self.east_m, self.north_m, reach_m)
         return reach_m
@@ -63,12 +60,8 @@ class Panel:
 class Neighbourhood:
     """A frame, with the ground, sites and panels in it."""
 
-    def __init__(self, world: World, frame: LocalFrame, with_ground: bool) -> None:
-        self.world, self.frame, self.ground = world, frame, BARE_GROUND
-        if with_ground:
-            self.ground = draw_ground(
-                world.walls_around(frame, HALF_SIDE_M), world.routes_around(frame, HALF_SIDE_M), world.route_width_m
-            )
+    def __init__(self, world: World, frame: LocalFrame, ground: Ground) -> None:
+        self.world, self.frame, self.ground = world, frame, ground
         self._candidates: dict[tuple[int, int], tuple[list[Panel], str]] = {}
 
     def panels(self, rows: list[int]) -> list[Panel]:
@@ -101,16 +94,18 @@ class Neighbourhood:
         if len(rows) < 2 or (cells := self.world.cells) is None:
             return rows.tolist()
         away_m = np.hypot(*self.frame.to_local(cells.lat[rows], cells.lon[rows]))
-        return rows[away_m <= away_m.min() + 4 * MOVES_AFTER_M].tolist()
+        return rows[away_m <= away_m.min() + 4 * params.FRAME_REACH_M].tolist()
 
     @cached_property
     def sites(self) -> list[Site]:
         """The sites that could be heard from here."""
-        rows = self.world.cells_around(self.frame, _SITE_SEARCH_M).tolist()
+        rows = self.world.cells_around(self.frame, params.SITE_SEARCH_M).tolist()
         panels = [panel for panel in self.panels(rows) if not math.isnan(panel.azimuth_deg)]
         sites: list[Site] = []
         for panel in panels:
-            site = next((site for site in sites if panel.distance_m(site.east_m, site.north_m) < _SAME_SITE_M), None)
+            site = next(
+                (site for site in sites if panel.distance_m(site.east_m, site.north_m) < params.SAME_SITE_M), None
+            )
             if site is None:
                 sites.append(site := Site(panel.east_m, panel.north_m, self.ground))
             site.panels.append(panel)

@@ -7,15 +7,12 @@ import numpy as np
 
 from cellfix.maps.map import ANGLE_COUNT, ANGLES_DEG, BeamMap
 from cellfix.maps.reports import SSB_COUNT
-from cellfix.tracking.beam_tables import BeamTables, beam_tables, robust
-from cellfix.tracking.neighbourhood import Panel
+from cellfix.tracking import params
 from cellfix.tracking.particles import Summary
+from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
+from cellfix.tracking.sensors.beam_angle.tables import BeamTables, beam_tables, robust
 from cellfix.tracking.vector_math import Column
 
-_SURVEY_WORTH = 10.0  # in panels
-_DRAWS_FOR_HALF = 10.0  # a panel seen in this many draws at an angle counts half there
-_SPREAD_DEG = 3.0
-_SURE_WITHIN_DEG = 15.0
 _MOST_PANELS = 64
 _SLICES = 144
 _SLICE_OF_ANGLE = np.arange(ANGLE_COUNT) * _SLICES // ANGLE_COUNT
@@ -28,14 +25,10 @@ class Adaptation:
 
     draws: dict[int, tuple[BeamMap, Column]] = field(default_factory=dict)
 
-    def learned(self) -> "Adaptation":
-        """An independent copy."""
-        return Adaptation({row: (beam_map, counts.copy()) for row, (beam_map, counts) in self.draws.items()})
-
     def count(self, panel: Panel, ssb: int, drawn: float, device: Summary) -> None:
         """Note a fresh draw, if the device's angle from the panel is known well enough."""
         east_m, north_m = device.east_m - panel.east_m, device.north_m - panel.north_m
-        if math.degrees(device.radius95_m) > _SURE_WITHIN_DEG * math.hypot(east_m, north_m):
+        if math.degrees(device.radius95_m) > params.ADAPTATION_WITHIN_DEG * math.hypot(east_m, north_m):
             return
         if panel.row not in self.draws:
             if len(self.draws) == _MOST_PANELS:
@@ -46,15 +39,17 @@ class Adaptation:
 
     def tables_for(self, panel: Panel) -> BeamTables:
         """The map, mixed with what the other panels showed. A panel's own beams would only confirm the track."""
-        tables = beam_tables(panel.beam_map, False)
+        tables = beam_tables(panel.beam_map, panel.beam_map.angle_error_deg)
         others = [
             counts for row, (beam_map, counts) in self.draws.items() if beam_map is panel.beam_map and row != panel.row
         ]
         if not others or not panel.beam_map.angle_error_deg:
             return tables
         counts = np.stack(others)
-        spread = np.exp(-0.5 * ((_CENTRES_DEG[:, None] - _CENTRES_DEG) / _SPREAD_DEG) ** 2).astype(np.float32)
+        spread = np.exp(-0.5 * ((_CENTRES_DEG[:, None] - _CENTRES_DEG) / params.ADAPTATION_SPREAD_DEG) ** 2).astype(
+            np.float32
+        )
         nearby = counts.sum(-1) @ spread
-        shares = spread @ (counts / (_DRAWS_FOR_HALF + nearby)[..., None]).sum(0)
-        mixed = _SURVEY_WORTH * panel.beam_map.probability + shares[_SLICE_OF_ANGLE]
+        shares = spread @ (counts / (params.ADAPTATION_HALF_DRAWS + nearby)[..., None]).sum(0)
+        mixed = params.SURVEY_WORTH_PANELS * panel.beam_map.probability + shares[_SLICE_OF_ANGLE]
         return tables._replace(probability=robust(mixed, flatten=True))

@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cellfix.site.frame import bearing_and_distance
+from cellfix.tracking import params
 from cellfix.tracking.measurements import Beam
 from cellfix.tracking.world import World
 
-_HEARD_TOGETHER_M = 400.0
 _SAME_SITE_M = 30.0
-_MEMORY_S = 60.0
 _MOST_PCIS = 8
 
 
 @dataclass(eq=False)
-class PlaceFinder:
+class SiteResolver:
     """Looks for the one place that has all the PCIs heard lately."""
 
     world: World
@@ -25,8 +24,8 @@ class PlaceFinder:
     def find(self, beam: Beam) -> tuple[int, int] | None:
         """The row of the beam's cell and how many other PCIs bear it out, or None while that is ambiguous."""
         key = (beam.pci, beam.arfcn)
-        if beam.time_s - self._heard_s.pop(key, -np.inf) > _MEMORY_S:
-            recent = [item for item in self._heard_s.items() if beam.time_s - item[1] <= _MEMORY_S]
+        if beam.time_s - self._heard_s.pop(key, -np.inf) > params.NEIGHBOUR_MEMORY_S:
+            recent = [item for item in self._heard_s.items() if beam.time_s - item[1] <= params.NEIGHBOUR_MEMORY_S]
             self._heard_s, self._answers = dict(recent[-_MOST_PCIS:]), {}
         if key not in self._answers:
             self._answers[key] = self._settle(key)
@@ -45,6 +44,6 @@ class PlaceFinder:
         votes = np.zeros(len(rows), int)
         for other in self._heard_s:
             if other[0] != key[0]:
-                votes += (distances_m(rows, self.world.candidates(*other)[0]) < _HEARD_TOGETHER_M).any(1)
+                votes += (distances_m(rows, self.world.candidates(*other)[0]) < params.NEIGHBOUR_SITES_M).any(1)
         best = rows[votes == votes.max()]
         return (int(best[0]), int(votes.max())) if distances_m(best[:1], best).max() < _SAME_SITE_M else None

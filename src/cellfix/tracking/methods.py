@@ -1,0 +1,62 @@
+"""The models behind `--method`."""
+
+import math
+
+from cellfix.errors import InputError
+from cellfix.tracking import params
+from cellfix.tracking.model import Model, Scales
+from cellfix.tracking.motion.constant_velocity import ConstantVelocity
+from cellfix.tracking.motion.manoeuvring import Manoeuvring
+from cellfix.tracking.parts import Prior
+from cellfix.tracking.priors.buildings import BuildingPrior
+from cellfix.tracking.priors.routes import RoutePrior
+from cellfix.tracking.sensors.beam_angle.independent import IndependentBeams
+from cellfix.tracking.sensors.beam_angle.sensor import BeamAngleSensor
+from cellfix.tracking.sensors.position.first_fix import FirstFix
+from cellfix.tracking.sensors.position.sensor import PositionSensor
+from cellfix.tracking.world import World
+
+_DYNAMICS = {"walk": params.WALK, "drive": params.DRIVE}
+
+
+def build_model(world: World, method: str = "default", motion: str = "walk", smoothed: bool = False) -> Model:
+    """The model for these inputs and options."""
+    if method not in ("default", "mm-noloc") or motion not in _DYNAMICS:
+        raise InputError(f"method {method!r} with motion {motion!r}: choose default or mm-noloc, and walk or drive")
+    return algorithm_1(world, motion) if method == "mm-noloc" else default_model(world, motion, smoothed)
+
+
+def default_model(world: World, motion: str, smoothed: bool) -> Model:
+    """Free motion among buildings and routes, with beams by angle and fixes."""
+    dynamics = _DYNAMICS[motion]
+    stride_s = params.STRIDE_M / dynamics.pace_mps if smoothed else 0.0
+    drift_scale = params.DRIFT_SCALE_BESIDE_BEAMS if world.cells else params.DRIFT_SCALE
+    sensors = (
+        BeamAngleSensor(world, dynamics.step_s, dynamics.top_speed_mps, stride_s),
+        PositionSensor(dynamics.along_mps, drift_scale * (2 if smoothed else 1)),  # both passes count a drift
+    )
+    priors: list[Prior] = [BuildingPrior(world)] if world.buildings else []
+    priors += [RoutePrior(world)] if world.has_routes else []
+    scales = Scales(
+        particles=params.SMOOTHING_PARTICLES if smoothed else params.PARTICLES,
+        top_speed_mps=dynamics.top_speed_mps,
+        smoothed_radius=params.SMOOTHED_RADIUS_ON_ROUTES if world.has_routes else params.SMOOTHED_RADIUS,
+        knot_s=params.KNOT_STEPS * dynamics.step_s,
+        product_velocity_width_mps=params.PRODUCT_VELOCITY_WIDTH * dynamics.pace_mps,
+    )
+    return Model(Manoeuvring(world, dynamics), sensors, tuple(priors), scales, world.shared)
+
+
+def algorithm_1(world: World, motion: str) -> Model:
+    """mm-NOLOC's: constant velocity, independent beams, the first fix alone, the mean, and resampling at each step."""
+    usual, noise_mps = _DYNAMICS[motion], params.ALGORITHM_1_NOISE_MPS[motion]
+    dynamics = params.Dynamics(*usual[:3], noise_mps, noise_mps, params.ALGORITHM_1_WANDER_M)
+    scales = Scales(
+        particles=params.ALGORITHM_1_PARTICLES,
+        resample_below=math.inf,
+        median_near_m=math.inf,
+        top_speed_mps=usual.top_speed_mps,
+        product_velocity_width_mps=params.PRODUCT_VELOCITY_WIDTH * usual.pace_mps,
+    )
+    sensors = IndependentBeams(world, usual.top_speed_mps), FirstFix()
+    return Model(ConstantVelocity(dynamics), sensors, (), scales, world.shared)

@@ -1,0 +1,204 @@
+"""Every tuned number of the tracker. A name ends in its unit, and one with none is a pure number.
+
+Numbers are chosen, by reasoning or by trials in simulation, unless marked `fitted`.
+"""
+
+from typing import NamedTuple
+
+# The filter
+
+PARTICLES = 12288
+SMOOTHING_PARTICLES = 30720  # a product of two clouds needs both their tails
+RESAMPLE_BELOW = 0.5  # effective share of the particles
+MEDIAN_NEAR_M = 2.0  # the geometric median treats particles this near as a mean would
+FRAME_REACH_M = 120.0  # the frame's origin follows the device this closely
+NEW_PARTICLE_PRIOR_S = 0.3  # new particles are weighed by the priors as for a step this long
+
+# Integrity
+
+COASTS_AFTER_S = 3.0
+GIVES_UP_AFTER_S = 120.0
+STARTS_AFRESH_AFTER_S = 300.0  # of silence
+LOST_RADIUS_M = 60.0
+ALERT_LOG_ODDS = 5.0  # for the cloud's being in the wrong place
+SEARCH_LOG_ODDS = 9.0
+SEARCH_SPREAD_M = 20.0
+
+# Smoothing
+
+KNOT_STEPS = 4  # of the motion, between smoothed estimates
+STRIDE_M = 0.9  # the travel over which a smoother gathers reports
+BLOCK_KNOTS = 1500
+LOOK_AHEAD_KNOTS = 200
+PRODUCT_KERNEL_WIDTH = 0.5  # as a share of the clouds' joint spread
+PRODUCT_LEAST_WIDTH_M = 0.05**0.5
+PRODUCT_VELOCITY_WIDTH = 0.04  # as a share of the usual pace
+PRODUCT_ANY_VELOCITY = 0.01  # the weight of a pair whose velocities disagree
+BACKWARD_START_M = (6.0, 300.0)  # the least and most spread of the backward filter's start
+BACKWARD_START_RADII = 1.5
+ONE_SIDED_RADII = 4.0  # a lost cloud this much wider than the other adds nothing
+SMOOTHED_RADIUS = 0.86  # the kernel widens the product by about as much
+SMOOTHED_RADIUS_ON_ROUTES = 0.94  # both filters lean on learned routes, which narrows it again
+
+# Motion
+
+
+class Dynamics(NamedTuple):
+    """Noises are standard deviations after one second. Rates are events per second."""
+
+    pace_mps: float  # the median speed
+    pace_spread: float  # of its logarithm
+    top_speed_mps: float
+    along_mps: float
+    across_mps: float
+    wander_m: float = 0.0
+    step_s: float = 0.2  # repeats that come faster than this are not worth a step
+    settle_rate: float = 0.0
+    stop_rate: float = 0.0
+    resume_rate: float = 0.0
+    pace_change_rate: float = 0.0
+    u_turn_rate: float = 0.0
+    turn_rate: float = 0.0  # in the open
+    corner_turn_rate: float = 0.0  # tried where there are buildings; only turns into a clear street happen
+    veer_rate: float = 0.0
+    align_rate: float = 0.0
+    noise_spread: float = 0.0  # of the logarithm of each particle's own scale for `along_mps`
+    slip_rate: float = 0.0  # the logger loses a moment without its clock showing it
+    pace_drift_rate: float = 0.0  # the pace shifts a little, and sometimes that scale is drawn again
+
+
+WALK = Dynamics(
+    pace_mps=1.3,
+    pace_spread=0.3,
+    top_speed_mps=3.0,
+    along_mps=0.035,
+    across_mps=0.007,
+    wander_m=0.14,
+    settle_rate=1 / 15,
+    stop_rate=1 / 300,
+    resume_rate=1 / 14,
+    pace_change_rate=1 / 500,
+    u_turn_rate=1 / 700,
+    turn_rate=1 / 70,
+    corner_turn_rate=1 / 40,
+    veer_rate=1 / 200,
+    align_rate=1 / 4,
+    noise_spread=0.7,
+    pace_drift_rate=1 / 40,
+)
+DRIVE = Dynamics(
+    pace_mps=6.0,
+    pace_spread=0.65,
+    top_speed_mps=45.0,
+    along_mps=1.2,
+    across_mps=0.25,
+    wander_m=0.3,
+    step_s=0.1,
+    stop_rate=1 / 4,
+    resume_rate=1 / 10,
+    u_turn_rate=1 / 600,
+    turn_rate=1 / 80,
+    corner_turn_rate=1 / 2,
+    veer_rate=1 / 25,
+    align_rate=1.0,
+    noise_spread=0.5,
+    pace_drift_rate=1 / 3,
+    slip_rate=1 / 8,
+)
+
+STOPPED_SHARE = 0.1  # of new particles
+STATIC_SHARE = 0.75  # of stops, during which the device does not move at all
+FAST_SHARE = 0.03  # of new particles, which take any speed up to the top one
+ALONG_STREET_SHARE = 0.8  # of new particles
+STOPS_BELOW_MPS = 2.5
+USUAL_STOP_S = 30.0  # the longer a stop outlasts this, the less likely it is to end
+LONGEST_SLIP_S = 2.5
+CLEAR_STREET_M = 30
+CROSSING_SHARE = 0.03  # of turns toward a wall, which happen anyway: people cross streets
+ALIGNS_WITHIN_DEG = 20.0
+WIDE_WANDER = 0.008  # as a share of the radius: a wide cloud's copies must part sooner
+WIDEST_WANDER_RADIUS_M = 100.0
+
+# Algorithm 1 of mm-NOLOC
+
+ALGORITHM_1_PARTICLES = 5000
+ALGORITHM_1_NOISE_MPS = {"walk": 0.2, "drive": 2.0}
+ALGORITHM_1_WANDER_M = 1.5
+
+# Buildings and routes
+
+INDOOR_PENALTY_PER_S = 6.0  # in log weight
+INDOOR_DEPTH_M = 2.0  # at which the penalty is whole
+OPAQUE_DEPTH_M = 0.8  # footprints and pole positions are not exact enough to block a grazing ray
+WALL_INFLUENCE_M = 20
+SHORTEST_GUIDING_WALL_M = 4.0
+OFF_ROUTE_SHARE = 0.01
+WRONG_WAY_SHARE = 0.03
+ROUTE_MEMORY_PER_M2 = 5.5  # times the squared width: the travel over which a device drifts across a route
+
+# Position fixes
+
+FIX_OUTLIER_SHARE = 0.05
+FIX_OUTLIER_SPREAD_M = 80.0
+FIX_WIDE_SHARE = 0.05  # of fixes whose error is three times the stated one
+FIX_KERNEL_WIDTH = 0.15  # each particle stands for a Gaussian of this share of the cloud's spread
+FIX_START_MEMORY_S = 2.5
+FIX_MEMORY_S = 5.0
+FIX_LOST_LOG_ODDS_PER_S = 2.0  # of outliers
+FIX_WANDER_M = 0.35  # fixes thin the cloud faster than beams do
+FIX_WANDER_WHOLE_AT = 0.45  # the cloud's variance over a fix's
+DRIFT_SCALE = 2.0  # times the variance of a receiver's drift, which has heavier tails than its model
+DRIFT_SCALE_BESIDE_BEAMS = 3.0  # beams are counted cautiously, so a drift would outweigh them
+DRIFT_S = (3.0, 40.0)  # a CSI model's error changes within metres, and that of GNSS slowly
+WHITE_SHARE = (0.15, 0.97)
+DRIFT_LAG_S = 3.0
+DRIFT_LONGEST_SPAN_S = 12.0
+
+# Beams by angle
+
+SWEEP_S = 0.05  # a scanner stamps the beams of one sweep a few milliseconds apart
+BEAM_OUTLIER_SHARE = 0.06
+TABLE_EXPONENT = 0.63  # gNBs agree on which beams occur at an angle more than on how often
+BEHIND_PANEL_SHARE = 0.02
+EDGE_WIDTHS = (0.1, 1.2)  # of a sharp sector edge and a soft one, in azimuth errors
+SHARP_EDGE_SHARES = (0.3, 0.92)  # if the sheet's azimuths are rough, and if they are exact
+MOST_EDGE_LOG_ODDS = 5.0
+FIRST_DRAW_EXPONENT = 0.95
+DRAWS_PER_ANGLE = 7.0  # fresh draws after which a panel's difference from the map outweighs chance
+ANGLE_MEMORY_DEG = 5.0  # that difference is new again after this turn of the bearing
+ANGLE_MEMORY_S = 120.0  # or after this time
+SECTOR_DECORRELATION_M = 4.5  # hearing the same panel is a fresh observation after this much travel
+STOP_EXPONENT = 0.7  # of the evidence for or against a stop
+RUN_DRAWS = 9.0  # the map's worth, in draws, against a beam that goes on and on
+STRAY_SHARE = 0.03  # of reports that differ from the held beam for a moment, even at a standstill
+CHANGE_WHILE_STATIC = 0.03  # lasting changes at a standstill, as a share of those on the move
+STATIC_LOG_ODDS_PER_S = 0.3  # for standing still, once reports have long stopped changing
+FORGET_LINK_S = 60.0
+RATE_MEMORY_S = 600.0
+MOST_LOST_LOG_ODDS_PER_REPORT = 2.0
+BEYOND_REACH = 0.1  # as a share of the reach
+HEARD_TOGETHER_S = 0.7
+SEARCH_SHARES = (0.3, 0.8)  # of the particles, for a beam within reach and for one beyond
+SURVEY_WORTH_PANELS = 10.0
+ADAPTATION_HALF_DRAWS = 10.0  # a panel seen in this many draws at an angle counts half there
+ADAPTATION_SPREAD_DEG = 3.0
+ADAPTATION_WITHIN_DEG = 15.0
+
+# Sites heard and silent
+
+DETECTION_INTERVAL_S = 0.55
+DETECTION_DECORRELATION_M = 6.0  # a site's being heard is a fresh observation after this much travel
+SILENCE_DECORRELATION_M = 7.0
+REACH_PRIOR_M = 130.0
+REACH_PRIOR_SPREAD = 0.6  # of its logarithm
+LEARNS_WITHIN_M = 15.0  # a radius at which half as much is learned
+HEARD_FAR_AWAY = 0.003
+LEAST_HEARD_OUT_OF_SIGHT = 0.02
+OFF_AIR_ODDS = 0.02
+SURPRISING_DETECTION = 0.1
+MOST_SILENT_SITES = 10
+SITE_SEARCH_M = 450.0
+SAME_SITE_M = 10.0
+SECTOR_MARGIN_DEG = 20.0
+NEIGHBOUR_SITES_M = 400.0  # cells this close may be heard together
+NEIGHBOUR_MEMORY_S = 60.0

@@ -1,0 +1,1 @@
+"""Where devices tend to be, whatever is measured."""

@@ -1,0 +1,1 @@
+"""Each kind of measurement, as a likelihood over the particles."""

@@ -1,0 +1,1 @@
+"""Beam reports as bearings from the panels of a cell sheet."""

@@ -1,0 +1,1 @@
+"""Fixes from GNSS or CSI."""
