@@ -52,7 +52,7 @@ JOBS = {
     ),
     "live": (
         f"live {TOWN}",
-        "from cellfix import *; from cellfix.formats.stream_in import *; from cellfix.workflows.live import follow",
+        "from cellfix import *; from cellfix.formats.stream.reader import *; from cellfix.workflows.live import follow",
         "sum(1 for _ in follow(StreamReader(ReadOptions()).read(open('beams.csv')), "
         "Tracker(read_cells('cells.csv'), BeamMap.load('a.map'), read_buildings('buildings.geojson')), Counter()))",
     ),
@@ -73,7 +73,7 @@ JOBS = {
     ),
     "csi import": (
         "csi import csi.npy --axes sample,station,antenna,subcarrier --samples at.csv --site site.json -o imported.h5",
-        "from cellfix.workflows.csi_import import *; from cellfix.formats.csi_tables import read_samples; "
+        "from cellfix.workflows.csi_import import *; from cellfix.formats.csi.tables import read_samples; "
         "from cellfix.site.stations import read_site",
         "import_csi('csi.npy', 'sample,station,antenna,subcarrier', read_samples('at.csv'), read_site('site.json'), "
         "'imported.h5')",

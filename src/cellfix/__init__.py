@@ -7,11 +7,11 @@ if TYPE_CHECKING:
     from cellfix.csi.locator import Locator
     from cellfix.errors import CellfixError, InputError
     from cellfix.evaluation.scores import evaluate
-    from cellfix.formats.buildings import read_buildings
-    from cellfix.formats.cells import read_cells
-    from cellfix.formats.fixes import read_fixes
+    from cellfix.formats.gnss import read_fixes
     from cellfix.formats.logs import read_log
     from cellfix.formats.options import ReadOptions
+    from cellfix.formats.site.buildings import read_buildings
+    from cellfix.formats.site.cells import read_cells
     from cellfix.formats.tracks import write_track
     from cellfix.maps.map import BeamMap
     from cellfix.tracking.findings import Finding
@@ -34,9 +34,9 @@ _MODULES = {
     "Tracker": "tracking.tracker",
     "calibrate": "workflows.calibrate",
     "evaluate": "evaluation.scores",
-    "read_buildings": "formats.buildings",
-    "read_cells": "formats.cells",
-    "read_fixes": "formats.fixes",
+    "read_buildings": "formats.site.buildings",
+    "read_cells": "formats.site.cells",
+    "read_fixes": "formats.gnss",
     "read_log": "formats.logs",
     "track": "workflows.track",
     "write_report": "workflows.report",

@@ -1,5 +1,6 @@
 import io
 import json
+import math
 import shutil
 import signal
 import socket
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 
 import cellfix
 from cellfix import Beam, Position, ReadOptions, Tracker
-from cellfix.formats.stream_in import StreamReader
+from cellfix.formats.stream.reader import StreamReader
 from cellfix.workflows.live import follow
 
 LIVE = [sys.executable, "-m", "cellfix", "live"]
@@ -24,7 +25,7 @@ LIVE = [sys.executable, "-m", "cellfix", "live"]
 
 def read(text, **options):
     reader = StreamReader(ReadOptions(**options))
-    return list(reader.read(io.StringIO(text))), +reader.dropped
+    return list(reader.read(io.BytesIO(text.encode(errors="replace")).read)), +reader.dropped
 
 
 @pytest.mark.parametrize("spelling", ["csv", "semicolons", "jsonl"])
@@ -48,26 +49,35 @@ def test_late_malformed_and_leaping_lines_are_counted_and_change_nothing(command
     noisy = [*lines[:80], "junk", lines[1], "{", "a," * 70_000, "[" * 5000, leap, '{"time": 1, "ssb": 99}', *lines[80:]]
     clean, result = (command("live", *site, input="\n".join(each)) for each in (lines, noisy))
     assert [line for line in result.stdout.splitlines() if "2028-" not in line] == clean.stdout.splitlines()
-    for count in ("4: malformed line", "1: late line", "1: line that is too long", "1: line whose time leapt"):
+    for count in (
+        "3: malformed line",
+        "1: line with no time",
+        "1: late line",
+        "1: line that is too long",
+        "1: line whose time leapt",
+    ):
         assert count in result.stderr
     assert "without giving one position" in command("live", *site, input="junk\n", ok=False).stderr
 
 
-def test_scat_text_gives_each_cells_strongest_beam():
+def test_scat_text_gives_every_beam():
     def beam(ssb, dbm):
         powers = f"Filtered RSRP/RSRQ (Nr2Nr): {dbm:.2f}/-11.00, Filtered RSRP/RSRQ (L2Nr): 0.00/0.00"
         return f"    ├── Beam 0: SSB[{ssb}] Beam ID: 1/2, RSRP: {dbm:.2f}/0.00, RSRQ: 0.00/0.00, {powers}\n"
 
     text = "Layer 0: NR-ARFCN: 2070833, SCell PCI:  216/SSB: 9\n└── Cell 0: PCI:  216, Num Beams: 2\n"
-    ((_, report),), dropped = read(text + beam(3, -95) + beam(41, -80))
-    assert (report[1:], dropped) == ((216, 41, 2_070_833), {})
+    ((_, weaker), (_, report)), dropped = read(text + beam(3, -95) + beam(41, -80))
+    assert (weaker[1:5], report[1:5], dropped) == ((216, 3, 2_070_833, -95), (216, 41, 2_070_833, -80), {})
     assert report.time_s == pytest.approx(time.time(), abs=60)
 
 
 def test_positions_and_zones_in_a_stream():
     found, _ = read('{"time": "2027-01-01 01:00:00", "Latitude": "48,5", "lon": 2, "accuracy": 3}\n', zone="+01:00")
-    assert found == [("live", Position(1_798_761_600, 48.5, 2, 3))]
-    assert read('{"time": "2027-01-01 01:00:00", "pci": 1, "ssb": 2}') == ([], {"time with no zone; pass --zone": 1})
+    ((device, fix),) = found
+    assert (device, fix[:3]) == ("live", (1_798_761_600, 48.5, 2))
+    assert math.sqrt(-2 * math.log(0.32) * fix.covariance_m2[0][0]) == pytest.approx(3)
+    found, dropped = read('{"time": "2027-01-01 01:00:00", "pci": 1, "ssb": 2}')
+    assert not found and "--zone" in next(iter(dropped))
     row = "time,pci,ssb,lat,lon\n1800000000,1,2,48,2\n"
     assert [type(each) for _, each in read(row)[0]] == [Beam]
     assert [type(each) for _, each in read(row, own_positions=True)[0]] == [Position, Beam]

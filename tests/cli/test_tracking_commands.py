@@ -35,7 +35,7 @@ def test_a_bad_log_is_reported_and_spares_the_rest(command, town_files, tmp_path
     folder, site = town_files
     empty, output = tmp_path / "empty.csv", tmp_path / "track.csv"
     empty.write_text("time,pci,ssb\n")
-    assert "no beam reports" in command("track", empty, *site, "-o", output, ok=False).stderr
+    assert "no LTE or NR reports" in command("track", empty, *site, "-o", output, ok=False).stderr
     assert not output.exists()
     result = command("track", empty, folder / "beams.csv", *site, "-o", output, ok=False)
     assert (result.returncode, "empty.csv" in result.stderr) == (3, True)

@@ -17,7 +17,7 @@ from cellfix.csi.locator import Locator
 from cellfix.csi.model import load_model
 from cellfix.csi.recipe import Recipe
 from cellfix.errors import InputError
-from cellfix.formats.csi_arrays import CsiArray
+from cellfix.formats.csi.arrays import CsiArray
 from cellfix.workflows.csi_import import import_csi
 from cellfix.workflows.csi_locate import locate_csi
 from cellfix.workflows.csi_train import train_csi

@@ -16,7 +16,7 @@ from cellfix.csi.locator import Locator
 from cellfix.csi.model import load_model
 from cellfix.csi.recipe import Recipe
 from cellfix.errors import InputError
-from cellfix.formats.fixes import read_fixes
+from cellfix.formats.gnss import read_fixes
 from cellfix.site.stations import Origin, read_site
 
 DATA = open_dataset(shipped.SAMPLES)

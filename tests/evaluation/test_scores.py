@@ -7,7 +7,7 @@ import pytest
 
 from cellfix.errors import InputError
 from cellfix.evaluation.scores import errors, evaluate
-from cellfix.formats.fixes import read_fixes
+from cellfix.formats.gnss import read_fixes
 from cellfix.formats.options import ReadOptions
 from cellfix.formats.tracks import read_track
 from cellfix.workflows.evaluate import evaluate_files

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-MODEM_TIME_S = 1_717_164_218  # 2024-05-31 14:03:38 on the modem's clock
+MODEM_TIME_S = 1_717_164_218  # 2024-05-31 14:03:38 UTC
 
 
 def scat_beam(ssb, filtered, raw="0.00/0.00"):
@@ -22,6 +22,9 @@ SCAT_LINES = [
     "└── Cell 1: PCI: 65535, PBCH SFN: 0, RSRP: 0.00, RSRQ: 0.00, Num Beams: 0",
     "└── Cell 2: PCI:    0, PBCH SFN: 126, RSRP: -99.00, RSRQ: -11.00, Num Beams: 1",
     scat_beam(0, "0.00", raw="-99.00/0.00"),
+    "LTE SCell: EARFCN: 1850, PCI:  77, Measured RSRP: -101.25, Measured RSSI: -66.62, Measured RSRQ: -14.06",
+    "LTE NCell: EARFCN: 1850, number of cells: 1",
+    "└── Neighbor cell 0: PCI: 131, RSRP: -104.50, RSSI: -75.75, RSRQ: -17.31",
 ]
 
 
@@ -65,6 +68,9 @@ def mobileinsight_xml():
         for packet in (
             {"type_id": "5G_NR_ML1_Searcher_Measurement_Database_Update_Ext", "Component_Carrier List": [carrier]},
             {"type_id": "5G_NR_ML1_Serving_Cell_Beam_Management", "PCI": 16, "Serving Beam SSB Index": 5},
+            {"type_id": "LTE_PHY_Connected_Mode_Intra_Freq_Meas", "E-ARFCN": 1850, "Serving Physical Cell ID": 77}
+            | {"RSRP(dBm)": -101.25, "Neighbor Cells": [{"Physical Cell ID": 131, "RSRP(dBm)": -104.5}]}
+            | {"Detected Cells": [{"Physical Cell ID": 9, "SSS Corr Value": 1}]},
         ):
             text += f"<dm_log_packet>{pairs(head | packet)}</dm_log_packet>\n"
     return text

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cellfix.errors import InputError
-from cellfix.formats.csi_arrays import CsiArray
+from cellfix.formats.csi.arrays import CsiArray
 
 NAMES = ["sample", "station", "antenna", "subcarrier"]
 AXES = ",".join(NAMES)

@@ -4,8 +4,8 @@ import pytest
 from cellfix.csi.dataset import Samples
 from cellfix.csi.fixes import CsiFixes
 from cellfix.errors import InputError
-from cellfix.formats.csi_tables import read_samples, write_csi_fixes
-from cellfix.formats.fixes import read_fixes
+from cellfix.formats.csi.tables import read_samples, write_csi_fixes
+from cellfix.formats.gnss import read_fixes
 from cellfix.site.stations import Origin
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cellfix.errors import InputError
-from cellfix.formats.fixes import read_fixes
+from cellfix.formats.gnss import read_fixes
 from cellfix.formats.options import ReadOptions
 from cellfix.site.frame import bearing_and_distance
 from cellfix.tracking.fixes import UNNAMED, circular_covariance
@@ -36,7 +36,7 @@ def test_nmea_across_midnight_with_a_lost_fix_and_a_cut_off_end(sample):
     assert (fixes.time_s - midnight_s).tolist() == [-0.5, 0.5, 2.5]
     np.testing.assert_allclose(fixes.lat, [-33.85, -33.851, -33.852])
     np.testing.assert_allclose(fixes.covariance_m2, [np.diag([4, 16]), *circular_covariance([10, 30])])
-    assert log.dropped == {"no position": 1, "damaged or cut-off sentence": 1}
+    assert log.dropped == {"no fix": 1, "damaged or cut-off sentence": 1}
 
 
 def test_nmea_with_no_date_is_refused(sample):

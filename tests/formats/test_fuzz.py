@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 
 from cellfix.errors import InputError
-from cellfix.formats.buildings import read_buildings
-from cellfix.formats.cells import read_cells
-from cellfix.formats.fixes import read_fixes
+from cellfix.formats.gnss import read_fixes
 from cellfix.formats.logs import read_log
-from cellfix.formats.surveys import read_surveys
+from cellfix.formats.site.buildings import read_buildings
+from cellfix.formats.site.cells import read_cells
+from cellfix.formats.site.surveys import read_surveys
 from cellfix.formats.tracks import read_track, write_track
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 60))
@@ -37,7 +37,7 @@ def damaged(content, dice):
 def check_log(path):
     for reports in read_log(path).devices.values():
         assert (np.diff(reports.time_s) >= 0).all() and np.isfinite(reports.time_s).all()
-        assert ((reports.ssb >= 0) & (reports.ssb < 64) & (reports.pci >= 0) & (reports.pci < 1008)).all()
+        assert ((reports.ssb >= -1) & (reports.ssb < 64) & (reports.pci >= 0) & (reports.pci < 1008)).all()
 
 
 def check_fixes(path):

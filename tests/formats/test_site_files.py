@@ -2,9 +2,9 @@ import pytest
 import shapely
 
 from cellfix.errors import InputError
-from cellfix.formats.buildings import read_buildings
-from cellfix.formats.cells import read_cells
-from cellfix.formats.surveys import is_survey, read_surveys
+from cellfix.formats.site.buildings import read_buildings
+from cellfix.formats.site.cells import read_cells
+from cellfix.formats.site.surveys import is_survey, read_surveys
 
 
 def test_an_operators_sheet(sample):

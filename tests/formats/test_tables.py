@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 
 from cellfix.errors import InputError
-from cellfix.formats import delimited
 from cellfix.formats.options import ReadOptions
-from cellfix.formats.tables import read_table
+from cellfix.formats.tables import delimited
+from cellfix.formats.tables.clocks import read_times
+from cellfix.formats.tables.reader import read_table
 
 CLEAN = "time,lat,pci\n2024-05-31T14:03:20.5Z,42.35,7\n2024-05-31T14:03:21Z,-0.125,1007\n"
 TIMES = [datetime(2024, 5, 31, 14, 3, 20, 500_000), datetime(2024, 5, 31, 14, 3, 21)]
@@ -19,7 +20,7 @@ EXPECTED = [[time.replace(tzinfo=UTC).timestamp() for time in TIMES], [42.35, -0
 
 def values(path, **options):
     table = read_table(path, ("time", "lat", "pci"), options=ReadOptions(**options))
-    return [table.times().tolist(), table.numbers("lat").tolist(), table.integers("pci", 1007).tolist()]
+    return [read_times(table).tolist(), table.numbers("lat").tolist(), table.integers("pci", 1007).tolist()]
 
 
 @pytest.fixture
@@ -112,6 +113,7 @@ def test_a_mapping_beats_the_usual_spelling_and_a_wrong_one_is_refused(path):
 @pytest.mark.parametrize("block_bytes", [7, 64, 2**20])
 def test_blocks_never_split_a_row_and_lines_are_counted_through_quotes(path, monkeypatch, block_bytes):
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(delimited, "_HEAD_BYTES", 20)
     path.write_text("pci,site\n" + "".join(f'{pci},"two\nlines, ""quoted"""\n\n' for pci in range(20)) + "2000,x\n")
     table = read_table(path, ("pci", "site"))
     assert table.numbers("pci").tolist() == [*range(20), 2000]

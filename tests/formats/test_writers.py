@@ -10,11 +10,11 @@ from polars.testing import assert_frame_equal
 
 from cellfix.errors import InputError
 from cellfix.formats import plain
-from cellfix.formats.buildings import read_buildings
-from cellfix.formats.cells import read_cells
-from cellfix.formats.fixes import read_fixes
+from cellfix.formats.gnss import read_fixes
 from cellfix.formats.logs import read_log
-from cellfix.formats.surveys import read_surveys
+from cellfix.formats.site.buildings import read_buildings
+from cellfix.formats.site.cells import read_cells
+from cellfix.formats.site.surveys import read_surveys
 from cellfix.formats.tracks import read_track, write_track
 from cellfix.tracking.track import TRACK_SCHEMA, Track
 

@@ -23,7 +23,7 @@ def test_real_exports_give_their_known_counts_with_no_zone(shared, name, reports
 
 
 def test_the_command_finds_gaps_and_what_the_sheet_and_map_lack(command, tmp_path):
-    rows = ["0,1,4", "0.5,1,9", "1,2,4", "21,1,4", "21.5,1,"]
+    rows = ["0,1,4", "0.5,1,9", "1,2,4", "21,1,4", "21.5,,"]
     (tmp_path / "log.csv").write_text("\n".join(["t,pci,ssb", *rows]))
     (tmp_path / "cells.csv").write_text("pci,lat,lon,azimuth\n1,42,-71,0\n")
     (tmp_path / "survey.csv").write_text("angle,ssb\n-60,3\n0,4\n60,5\n")
@@ -31,7 +31,7 @@ def test_the_command_finds_gaps_and_what_the_sheet_and_map_lack(command, tmp_pat
     words = ["check", "log.csv", "--cells", "cells.csv", "--beam-map", "maps.map", "--column", "time=t"]
     result = json.loads(command(*words, "--json", cwd=tmp_path).stdout)
     expected = {"reports": 4, "pcis": [1, 2], "rate_hz": 2, "gaps": 1, "longest_gap_s": 20, "usable_reports": 2}
-    expected |= {"missing_pcis": [2], "missing_beams": [9], "dropped": {"no SSB index": 1}}
+    expected |= {"missing_pcis": [2], "missing_beams": [9], "dropped": {"no PCI or cell identity": 1}}
     assert {key: result[key] for key in expected} == expected
     assert "Only 50% of the reports" in command(*words, cwd=tmp_path).stdout
 

@@ -50,7 +50,7 @@ def simulate(
     date_order: DateOrder = None,
 ) -> None:
     """Ray-trace a data set. After a kill, the same command goes on where it stopped."""
-    from cellfix.formats.csi_tables import read_samples
+    from cellfix.formats.csi.tables import read_samples
     from cellfix.simulation.raytrace.chunks import Solver
     from cellfix.workflows.csi_simulate import simulate_csi
 
@@ -80,7 +80,7 @@ def import_(
 ) -> None:
     """Make a data set from measured CSI."""
     from cellfix.csi.shipped import site_file
-    from cellfix.formats.csi_tables import read_samples
+    from cellfix.formats.csi.tables import read_samples
     from cellfix.site.stations import read_site
     from cellfix.workflows.csi_import import import_csi
 
@@ -152,7 +152,7 @@ def locate(
     """Write a position, with its error, for each sample."""
     from cellfix.csi.locator import Locator
     from cellfix.csi.shipped import site_file
-    from cellfix.formats.csi_tables import read_samples
+    from cellfix.formats.csi.tables import read_samples
     from cellfix.site.stations import read_site
     from cellfix.workflows.csi_locate import locate_csi
 

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from cellfix.errors import InputError
-from cellfix.formats.headers import SPELLINGS
 from cellfix.formats.options import ReadOptions
+from cellfix.formats.tables.headers import SPELLINGS
 
 Zone = Annotated[
     str | None,

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -100,23 +101,24 @@ def live(
     date_order: shared.DateOrder = None,
 ) -> None:
     """Track CSV, JSON Lines or SCAT text from standard input, as it arrives."""
-    from cellfix.formats.stream_in import StreamReader
-    from cellfix.formats.stream_out import NmeaWriter, json_line
+    from cellfix.formats.stream.reader import StreamReader
+    from cellfix.formats.stream.writers import NmeaWriter, json_line
     from cellfix.tracking.tracker import Tracker
     from cellfix.workflows.inputs import load_site
     from cellfix.workflows.live import follow
 
-    reader = StreamReader(shared.read_options(zone, time_offset, columns, own_positions, date_order))
+    reader = StreamReader(
+        shared.read_options(zone, time_offset, columns, own_positions, date_order), partial(print, file=sys.stderr)
+    )
     blank = Tracker(*load_site(cells, beam_map, buildings, reader.options), motion=motion, method=method, seed=seed)
     to_text = NmeaWriter(device, reader.dropped) if output_format == "nmea" else json_line
     # Polars installs a handler that restarts a waiting read, so that Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     written = 0
     try:
-        with open(sys.stdin.fileno(), encoding="utf-8", errors="replace", closefd=False) as lines:
-            wanted = (pair for pair in reader.read(lines) if device in (None, pair[0]))
-            for name, fix in follow(wanted, blank, reader.dropped, idle):
-                written += os.write(sys.stdout.fileno(), to_text(name, fix).encode())
+        wanted = (pair for pair in reader.read(partial(os.read, sys.stdin.fileno())) if device in (None, pair[0]))
+        for name, fix in follow(wanted, blank, reader.dropped, idle):
+            written += os.write(sys.stdout.fileno(), to_text(name, fix).encode())
     except (KeyboardInterrupt, BrokenPipeError):
         return
     finally:

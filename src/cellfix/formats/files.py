@@ -1,9 +1,11 @@
 """Opening users' files, plain or gzipped, within limits of size."""
 
+import codecs
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
@@ -36,6 +38,25 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"{path}: the gzip data is cut off or damaged ({fault})") from None
 
 
+@contextmanager
+def open_as_utf8(path: Path, encoding: str) -> Iterator[Callable[[int], bytes]]:
+    """A function that reads about so many bytes of a text file, as UTF-8."""
+    with open_bytes(path) as stream:
+        if codecs.lookup(encoding).name == "utf-8":
+            yield stream.read
+            return
+        text = io.TextIOWrapper(stream, encoding, newline="")
+        try:
+            yield lambda size: text.read(size).encode()
+        except UnicodeError as fault:
+            raise InputError(f"{path}: it is not {encoding} text ({fault}); {encoding_advice(path)}") from None
+
+
+def encoding_advice(path: Path) -> str:
+    """What to do about text in another encoding."""
+    return f"name its encoding, as in --encoding {path.name}=windows-1252 (or utf-16), or save it as 'CSV UTF-8'"
+
+
 def read_head(path: Path, size: int = 2**16) -> bytes:
     """The start of the content, which tells the formats apart."""
     with open_bytes(path) as stream:
@@ -59,6 +80,11 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             check_size(path, len(line), MAX_LINE_BYTES, "bytes in a line")
             check_size(path, number, MAX_ROWS, "lines")
             yield number, line
+
+
+def describe_dropped(dropped: Counter[str]) -> str:
+    """Why a file gave nothing."""
+    return "; ".join(f"{reason}: {count:,}" for reason, count in dropped.most_common()) or "it has no rows"
 
 
 def file_stem(path: Path) -> str:

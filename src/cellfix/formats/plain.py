@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cellfix.formats.fixes import COVARIANCE_COLUMNS
-from cellfix.formats.tables import FORMULA_START
-from cellfix.maps.reports import ReportLog
+from cellfix.formats.tables.positions import COVARIANCE_COLUMNS
+from cellfix.formats.tables.table import FORMULA_START
+from cellfix.maps.reports import NR, RATS, UNKNOWN, ReportLog
 from cellfix.maps.survey import Survey
 from cellfix.site.buildings import Buildings
-from cellfix.site.cells import NO_ARFCN, Cells
+from cellfix.site.cells import Cells
 from cellfix.storage import PathLike, replacing
 from cellfix.tracking.fixes import FixLog, circular_covariance
 
@@ -37,21 +37,28 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
 def _write_filled(frame: pl.DataFrame, path: PathLike) -> None:
     """Write the columns that hold anything."""
     frame = frame.fill_nan(None).with_columns(
-        pl.col(pl.String).replace("", None), pl.col("^arfcn$").replace(NO_ARFCN, None)
+        pl.col(pl.String).replace("", None), pl.col("^(arfcn|pci|ssb|cell_id)$").replace(UNKNOWN, None)
     )
     write_table(frame.select(column for column in frame if column.null_count() < len(frame) or frame.is_empty()), path)
 
 
 def write_log(log: ReportLog, path: PathLike) -> None:
-    """Write a beam log."""
+    """Write a radio log."""
     parts = [
         pl.DataFrame(
             {"device": device, "time": utc_times(reports.time_s)}
-            | {name: getattr(reports, name) for name in ("pci", "ssb", "arfcn", "lat", "lon")}
+            | {
+                name: getattr(reports, name)
+                for name in ("rat", "pci", "cell_id", "ssb", "arfcn", "rsrp_dbm", "lat", "lon")
+            }
         )
         for device, reports in log.devices.items()
     ]
-    _write_filled(pl.concat(parts), path)
+    frame = pl.concat(parts)
+    only_beams = (frame["rat"] == NR).all() and (frame["ssb"] != UNKNOWN).all()
+    _write_filled(
+        frame.drop("rat") if only_beams else frame.with_columns(rat=pl.Series(RATS).gather(frame["rat"])), path
+    )
 
 
 def write_cells(cells: Cells, path: PathLike) -> None:

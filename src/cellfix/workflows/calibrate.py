@@ -10,9 +10,10 @@ import numpy as np
 from cellfix.errors import InputError
 from cellfix.formats.logs import read_log_rows
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
-from cellfix.formats.surveys import is_survey, read_surveys
+from cellfix.formats.site.surveys import is_survey, read_surveys
 from cellfix.maps.drive_test import Calibration, map_from_log
 from cellfix.maps.protractor import Comparison, compare_surveys, map_from_surveys
+from cellfix.maps.reports import strongest_beams
 from cellfix.maps.survey import Survey
 from cellfix.site.cells import NO_ARFCN, Cells
 from cellfix.storage import PathLike
@@ -43,7 +44,7 @@ def calibrate(
     if (sheet := load_site(cells, None, None, options)[0]) is None:
         raise InputError(f"{logs[0]}: it is a beam log, not an angle survey, so calibrating needs --cells")
     devices, source = (
-        [reports for log in read for reports in log.devices.values()],
+        [strongest_beams(reports) for log in read for reports in log.devices.values()],
         ", ".join(path.name for path in logs),
     )
     require_unswapped(source, devices[0].lat, devices[0].lon, "the cell sheet", sheet.lat, sheet.lon)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from cellfix.formats.cells import read_cells
 from cellfix.formats.logs import read_log_rows
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.site.cells import read_cells
 from cellfix.maps.map import BeamMap
-from cellfix.maps.reports import MMWAVE_MIN_ARFCN
+from cellfix.maps.reports import MMWAVE_MIN_ARFCN, NR
 from cellfix.site.cells import NO_ARFCN, Cells
 from cellfix.storage import PathLike
 from cellfix.workflows.overlap import require_unswapped
@@ -54,7 +54,8 @@ def check_log(
     """Describe a beam log. It needs no zone, because it reports no time of day."""
     rows = read_log_rows(log, options)
     frame = rows.frame
-    serving, arfcn = frame.filter("serving"), frame["arfcn"].to_numpy()
+    serving, arfcn = frame.filter("serving"), frame.filter(rat=NR)["arfcn"].to_numpy()
+    serving = serving.filter(pl.col("rat") == pl.col("rat").min())  # beside an NR cell, an LTE one is only its anchor
     steps_s = frame.select(pl.col("time_s").diff().over("device")).to_series().drop_nulls().to_numpy()
     running_s = steps_s[(steps_s > 0) & (steps_s <= GAP_S)]
     result = LogCheck(
@@ -62,13 +63,13 @@ def check_log(
         devices=frame["device"].n_unique(),
         reports=len(serving),
         neighbour_reports=len(frame) - len(serving),
-        pcis=serving["pci"].unique().sort().to_list(),
-        beams=frame["ssb"].unique().sort().to_list(),
+        pcis=serving.filter(pl.col("pci") >= 0)["pci"].unique().sort().to_list(),
+        beams=frame.filter(pl.col("ssb") >= 0)["ssb"].unique().sort().to_list(),
         duration_s=round(float(steps_s.sum()), 3),
         rate_hz=round(1 / float(running_s.mean()), 3) if len(running_s) else None,
         gaps=int((steps_s > GAP_S).sum()),
         longest_gap_s=round(float(steps_s.max(initial=0)), 3),
-        mmwave_share=float(np.mean(arfcn[arfcn != NO_ARFCN] >= MMWAVE_MIN_ARFCN)) if arfcn.max() > 0 else None,
+        mmwave_share=float(np.mean(arfcn[arfcn != NO_ARFCN] >= MMWAVE_MIN_ARFCN)) if (arfcn > 0).any() else None,
         position_share=float(frame["lat"].is_not_nan().to_numpy().mean()),
         zone_known=rows.zone_fault is None,
         dropped=dict(rows.dropped.most_common()),
@@ -78,7 +79,7 @@ def check_log(
         sheet = read_cells(cells, options)
         require_unswapped(str(log), frame["lat"], frame["lon"], str(cells), sheet.lat, sheet.lon)
         result.cells_dropped = dict(sheet.dropped.most_common())
-    _match(result, frame, sheet, beam_map)
+    _match(result, frame.filter(pl.col("ssb") >= 0) if sheet or beam_map else frame, sheet, beam_map)
     result.warnings = _warnings(result, options)
     return result
 

@@ -2,7 +2,7 @@
 
 from cellfix.csi.channels import batches, check_shape
 from cellfix.csi.dataset import Samples, write_csi
-from cellfix.formats.csi_arrays import CsiArray
+from cellfix.formats.csi.arrays import CsiArray
 from cellfix.site.stations import Site
 from cellfix.storage import PathLike, check_output
 

@@ -6,8 +6,8 @@ from cellfix.csi.fixes import CsiFixes
 from cellfix.csi.locator import Locator
 from cellfix.csi.progress import Report, silent
 from cellfix.errors import InputError
-from cellfix.formats.csi_arrays import CsiArray
-from cellfix.formats.csi_tables import write_csi_fixes
+from cellfix.formats.csi.arrays import CsiArray
+from cellfix.formats.csi.tables import write_csi_fixes
 from cellfix.site.stations import Site
 from cellfix.storage import PathLike, check_output
 

@@ -11,7 +11,7 @@ from cellfix.csi.impairments import Impairments
 from cellfix.csi.locator import Locator
 from cellfix.evaluation.figures import draw_error_cdfs, draw_tracks, save_figure
 from cellfix.evaluation.scores import Scores, errors, summarise_table
-from cellfix.formats.csi_tables import write_csi_fixes
+from cellfix.formats.csi.tables import write_csi_fixes
 from cellfix.formats.plain import write_survey
 from cellfix.formats.tracks import write_track
 from cellfix.maps.protractor import map_from_surveys

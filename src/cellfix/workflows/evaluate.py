@@ -4,8 +4,8 @@ import numpy as np
 
 from cellfix.errors import InputError
 from cellfix.evaluation.scores import Scores, evaluate, evaluate_samples, fixes_by_device, track_times_s
-from cellfix.formats.fixes import read_fixes
-from cellfix.formats.local_positions import has_local_positions, read_local_positions
+from cellfix.formats.csi.local_positions import has_local_positions, read_local_positions
+from cellfix.formats.gnss import read_fixes
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.tracks import read_track
 from cellfix.site.frame import Floats

@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from cellfix.formats.buildings import read_buildings
-from cellfix.formats.cells import read_cells
 from cellfix.formats.options import ReadOptions
+from cellfix.formats.site.buildings import read_buildings
+from cellfix.formats.site.cells import read_cells
 from cellfix.maps.map import BeamMap
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells

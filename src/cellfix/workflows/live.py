@@ -3,11 +3,12 @@
 import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cellfix.errors import InputError
-from cellfix.formats.stream_in import MALFORMED, OWN
-from cellfix.tracking.measurements import Fix, Measurement, Position
+from cellfix.formats.logs.rows import REPEAT
+from cellfix.formats.stream.reader import MALFORMED, OWN
+from cellfix.tracking.measurements import Beam, Fix, Measurement, Position
 from cellfix.tracking.tracker import Tracker
 
 IDLE_S = 600.0
@@ -20,6 +21,7 @@ class _Device:
     tracker: Tracker
     time_s: float = -math.inf
     last_place: tuple[float, float] | None = None
+    heard: set[Measurement] = field(default_factory=set)  # the transmitters at time_s
     # Kept until the next line bears out a leap in time; one wrong time must not make all that follow late.
     before_leap: "_Device | None" = None
 
@@ -50,6 +52,13 @@ def follow(
             if device.last_place == measurement[1:3]:  # tools repeat the last fix on every row
                 continue
             device.last_place = measurement[1:3]
+        if measurement.time_s > device.time_s:
+            device.heard.clear()
+        if isinstance(measurement, Beam):
+            if (transmitter := measurement._replace(rsrp_dbm=0)) in device.heard:
+                skipped[REPEAT] += 1
+                continue
+            device.heard.add(transmitter)
         leaps = measurement.time_s > device.time_s + _LEAP_S
         before_leap = _Device(device.tracker.copy(), device.time_s) if leaps else None
         try:

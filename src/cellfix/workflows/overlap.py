@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cellfix.errors import InputError
-from cellfix.formats.times import format_time
+from cellfix.formats.tables.times import format_time
 from cellfix.site.frame import bearing_and_distance
 
 START_FIX_LEAD_S = 120.0  # a fix this long before a log still says where it starts

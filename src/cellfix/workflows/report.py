@@ -6,10 +6,10 @@ from typing import Any
 from cellfix.errors import InputError
 from cellfix.evaluation.report_data import samples_data, track_data
 from cellfix.evaluation.report_page import render_page
-from cellfix.formats.buildings import read_buildings
-from cellfix.formats.cells import read_cells
-from cellfix.formats.local_positions import has_local_positions, read_local_positions
+from cellfix.formats.csi.local_positions import has_local_positions, read_local_positions
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.site.buildings import read_buildings
+from cellfix.formats.site.cells import read_cells
 from cellfix.formats.tracks import read_track
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells

@@ -3,7 +3,6 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import polars as pl
 
 from cellfix.errors import InputError
 from cellfix.formats.files import file_stem
-from cellfix.formats.fixes import read_fixes
+from cellfix.formats.gnss import read_fixes
 from cellfix.formats.logs import own_fixes, read_log
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.plain import utc_times
@@ -93,14 +92,13 @@ def _read_logs(
 ) -> tuple[dict[str, Reports], list[FixLog]]:
     """A device may go on from one log to the next."""
     parts: defaultdict[str, list[Reports]] = defaultdict(list)
+    own: list[FixLog] = []
     for number, source in enumerate(logs):
         name = f"log {number + 1}" if isinstance(source, ReportLog) else os.fspath(source)
         try:
             log = source if isinstance(source, ReportLog) else read_log(source, options)
             for device, new in log.devices.items():
-                if any(
-                    old.time_s[0] <= new.time_s[-1] and new.time_s[0] <= old.time_s[-1] for old in parts.get(device, ())
-                ):
+                if any(_clash(old, new) for old in parts.get(device, ())):
                     raise InputError(f"{name}: another log has the device {device!r} at the same time; rename one")
         except (InputError, OSError) as fault:
             result.failed[name] = str(fault)
@@ -108,15 +106,17 @@ def _read_logs(
         result.skipped.update(log.dropped)
         for device, reports in log.devices.items():
             parts[device].append(reports)
-    joined = {device: _in_sequence(each) for device, each in parts.items()}
-    return joined, [own_fixes(ReportLog(joined))] if options.own_positions and joined else []
+        own += [own_fixes(log)] if options.own_positions else []
+    if own and not any(each.devices for each in own):
+        raise InputError("the log holds no positions of its own; leave out --own-positions")
+    return {device: Reports.merged(each) for device, each in parts.items()}, [each for each in own if each.devices]
 
 
-def _in_sequence(parts: list[Reports]) -> Reports:
-    if len(parts) == 1:
-        return parts[0]
-    parts = sorted(parts, key=lambda part: part.time_s[0])
-    return Reports(*(np.concatenate([getattr(part, entry.name) for part in parts]) for entry in fields(Reports)))
+def _clash(old: Reports, new: Reports) -> bool:
+    """Whether two logs cover one time and one technology. Some apps write a file for each."""
+    return (
+        old.time_s[0] <= new.time_s[-1] and new.time_s[0] <= old.time_s[-1] and np.isin(old.rat, new.rat).any().item()
+    )
 
 
 def _join(reports: dict[str, Reports], sources: list[FixLog], world: World, result: Track) -> dict[str, Device]:

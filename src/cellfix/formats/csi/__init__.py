@@ -1,0 +1,1 @@
+"""CSI arrays, and the tables that go with them."""

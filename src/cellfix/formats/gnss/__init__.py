@@ -1,0 +1,70 @@
+"""Position logs in any known format: fixes for the tracker, or truth."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cellfix.errors import InputError
+from cellfix.formats.files import describe_dropped
+from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.tables.clocks import read_times
+from cellfix.formats.tables.devices import read_devices
+from cellfix.formats.tables.headers import Wanted, find_columns
+from cellfix.formats.tables.positions import POSITION_COLUMNS, fix_rows, to_fix_log, unmeasured
+from cellfix.formats.tables.reader import Source, read_whole, source_head, source_path
+from cellfix.formats.tables.table import Table
+from cellfix.tracking.fixes import UNNAMED, FixLog
+
+
+def read_fixes(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> FixLog:
+    """Read NMEA, GPX, GnssLogger, RTKLIB or a table, which may be CSI fixes or a radio log. No time offset applies."""
+    path, head = source_path(source), source_head(source)
+    if head.lstrip().startswith(b"<"):
+        from cellfix.formats.gnss.gpx import read_gpx
+
+        table = read_gpx(path)
+    elif re.search(rb"(?m)^# ?Fix,", head):
+        from cellfix.formats.gnss.gnsslogger import read_gnsslogger
+
+        table = read_gnsslogger(path)
+    elif re.search(rb"\$[A-Z]{2}(GGA|RMC|GNS|GLL|ZDA|GSV|GSA|TXT),", head):
+        from cellfix.formats.gnss.nmea import read_nmea
+
+        table = read_nmea(path)
+    elif re.search(rb"(?m)^% +(GPST|UTC|JST)\b", head):
+        from cellfix.formats.gnss.rtklib import read_rtklib
+
+        table = read_rtklib(path)
+    elif re.match(rb"x_m,y_m,z_m,radius95_m,status,cov_(?!.*,time,.*lat,lon)", head):
+        raise InputError(
+            f"{path}: these CSI fixes lack times or degrees; run cellfix csi locate with --samples for the times, "
+            "and with a --site file that has an origin"
+        )
+    else:
+        table = read_whole(source, wanted_fixes(path, options))
+    fixes, dropped = table_fixes(table, UNNAMED)
+    if fixes.is_empty():
+        raise InputError(f"{path}: it holds no position with a time ({describe_dropped(dropped)})")
+    # A radio log repeats its last fix on every row.
+    return to_fix_log(
+        fixes, str(path), dropped, held=bool(find_columns(table.all_headers, ("pci", "cell_id"), options))
+    )
+
+
+def wanted_fixes(path: Path, options: ReadOptions) -> Wanted:
+    """The columns of a table of positions."""
+    return Wanted(path, ("time", "lat", "lon"), ("device", *POSITION_COLUMNS), options)
+
+
+def table_fixes(table: Table, default_device: str) -> tuple[pl.DataFrame, Counter[str]]:
+    """The measured positions of a file or a stream, as positions.fix_rows gives them, and the rows left out."""
+    table = table.drop(table.frame["time"].is_null(), "no time")
+    for reason in unmeasured(table):
+        table = table.drop(unmeasured(table)[reason], reason)
+    table = table.drop(np.isnan(table.positions()[0]), "no position")
+    time_s = read_times(table)
+    fixes = fix_rows(table, read_devices(table, default_device), time_s, *table.positions())
+    return fixes, table.dropped + Counter({"no time": len(table) - len(fixes)})

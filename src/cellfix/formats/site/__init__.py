@@ -1,0 +1,1 @@
+"""Cell sheets, surveys and buildings."""

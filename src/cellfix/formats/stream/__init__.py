@@ -1,0 +1,1 @@
+"""Lines in and lines out, for live tracking."""

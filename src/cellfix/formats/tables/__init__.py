@@ -1,0 +1,1 @@
+"""Bytes to typed rows, for files and streams alike."""
