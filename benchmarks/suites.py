@@ -20,31 +20,33 @@ VARIANTS = {
 
 def cellfix(*arguments):
     start_s = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "cellfix", *map(str, arguments)], check=True, capture_output=True)
-    return time.perf_counter() - start_s
+    words = [sys.executable, "-m", "cellfix", *map(str, arguments)]
+    said = subprocess.run(words, check=True, capture_output=True, text=True).stdout
+    return time.perf_counter() - start_s, said
 
 
 def run_suite(suite, variants, folder):
     beam_map, track, buildings = folder / "suite.map", folder / "track.csv", suite / "buildings.geojson"
     options = ["--cells", suite / "cells.csv", "--fixes", suite / "fixes.csv", "--beam-map", beam_map, "-o", track]
+    faulty = suite.parent.name == "faults"
     if (suite / "survey.csv").exists():
         cellfix("calibrate", suite / "survey.csv", "--cells", suite / "cells.csv", "-o", beam_map)
-        options += ["--motion", "drive"]
     else:
-        city = SHARED / "data/ssb-survey" / suite.name.partition("-")[0]
+        city = SHARED / "data/ssb-survey" / ("boston" if faulty else suite.name.partition("-")[0])
         cellfix("calibrate", *sorted(city.glob("g[1-4].csv")), "-o", beam_map)
-    for variant in variants:
+    for variant in ["smooth" if suite.name == "clock-slip" else "live"] if faulty else variants:
         if "no-buildings" in variant and not buildings.exists():
             continue
         extra = ["--buildings", buildings] if buildings.exists() and variant in ("live", "smooth") else []
-        seconds = cellfix("track", suite / "beams.csv.gz", *options, *extra, *VARIANTS[variant])
-        referee = [sys.executable, SHARED / "bench/referee.py", "track", suite, track]
+        log = suite / ("log.csv.gz" if faulty else "beams.csv.gz")
+        seconds, said = cellfix("track", log, *options, *extra, *VARIANTS[variant])
+        referee = [sys.executable, SHARED / "bench/referee.py", "safety" if faulty else "track", suite, track]
         referee += ["--variant", "smooth" if "smooth" in variant else "live"]
-        line = subprocess.run(referee, capture_output=True, text=True, check=False).stdout
-        figures = dict(re.findall(r"(\w+)=(\S+)", line))
-        verdict = line.partition("|")[2].strip() if variant in ("live", "smooth") else ""
-        cells = [figures[name] for name in ("median_m", "p95_m", "coverage", "radius_over_p95")]
-        print("|", " | ".join([suite.name, variant, *cells, f"{seconds:.1f}", verdict]), "|", flush=True)
+        figures, _, verdict = subprocess.run(referee, capture_output=True, text=True, check=False).stdout.partition("|")
+        with_findings = len(set(re.findall(r"^found: (\S+):", said, re.MULTILINE)))
+        cells = [" ".join(figures.split()[2:]), str(with_findings), f"{seconds:.1f}"]
+        verdict = verdict.strip() if variant in ("live", "smooth") else ""
+        print("|", " | ".join([suite.name, variant, *cells, verdict]), "|", flush=True)
 
 
 def main():
@@ -52,13 +54,13 @@ def main():
     parser.add_argument("suites", nargs="*", help="names of suites; all by default")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     arguments = parser.parse_args()
-    print(
-        "| Suite | Variant | Median (m) | 95th (m) | Coverage | Radius ÷ 95th | Time (s) | Targets |\n"
-        + "|---" * 8
-        + "|"
-    )
+    print("| Suite | Variant | Figures | Devices with findings | Time (s) | Targets |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        for suite in (*sorted(SHARED.glob("bench/walks/*")), *sorted(SHARED.glob("bench/drives/*"))):
+        for suite in [
+            sheet.parent
+            for kind in ("walks", "drives", "faults")
+            for sheet in sorted(SHARED.glob(f"bench/{kind}/*/cells.csv"))
+        ]:
             if suite.name in arguments.suites or not arguments.suites:
                 run_suite(suite, arguments.variants, Path(folder))
 

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from cellfix.simulation.city import City
+from cellfix.simulation.vehicles import ride
 from cellfix.site.frame import Floats
 from cellfix.site.stations import Settings
 
@@ -27,6 +28,10 @@ class WalkSettings(Settings):
     sway_m: float = Field(default=0.2, ge=0, le=1, description="slow sideways drift")
     stops_per_minute: float = Field(default=0, ge=0, le=10)
     rate_hz: float = Field(default=5, ge=0.05, le=100, description="reports per second")
+    vehicle_mps: float = Field(default=0, ge=0, le=100, description="mean speed of a vehicle, or 0 for none")
+    rides_from: float = Field(default=0, ge=0, le=1, description="as a share of the duration")
+    rides_until: float = Field(default=1, ge=0, le=1)
+    acceleration_mps2: float = Field(default=1.5, gt=0)
 
 
 def slow_noise(time_s: Floats, correlation_s: float, random: np.random.Generator) -> Floats:
@@ -43,6 +48,12 @@ def make_walk(city: City, settings: WalkSettings, random: np.random.Generator) -
     speed_mps = pace_mps * np.exp(settings.pace_wobble * slow_noise(time_s, random.uniform(*_WOBBLE_S), random))
     for start_s in random.uniform(0, duration_s, random.poisson(settings.stops_per_minute * duration_s / 60)):
         speed_mps[slice(*np.searchsorted(time_s, [start_s, start_s + random.uniform(*_STOP_S)]))] = 0
+    if settings.vehicle_mps:
+        between, riding_mps = (
+            (settings.rides_from, settings.rides_until),
+            settings.vehicle_mps / settings.pace_mps * speed_mps,
+        )
+        speed_mps = ride(time_s, speed_mps, riding_mps, between, settings.acceleration_mps2)
     travelled_m = np.concatenate([[0], np.cumsum(speed_mps[:-1])]) / settings.rate_hz
 
     corners = _route(city, settings.shape, travelled_m[-1], random)
