@@ -39,5 +39,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[train,raytrace,cluster,dev]'
+	$(INSTALL) --editable '.[train,raytrace,gis,cluster,dev]'
 	touch $@ .venv/base-installed

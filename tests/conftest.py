@@ -31,6 +31,18 @@ def command():
     return run
 
 
+@pytest.fixture
+def run(capsys):
+    """Run a command in this process, and give what it printed. Its errors are raised."""
+    from cellfix.cli.app import app
+
+    def run(*arguments):
+        app(list(map(str, arguments)), standalone_mode=False)
+        return capsys.readouterr().out
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def town():
     """A synthetic beam map, and a way to simulate walks past other gNBs than the ones it was made from."""

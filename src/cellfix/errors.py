@@ -11,6 +11,10 @@ class InputError(CellfixError, ValueError):
     """A file or argument cannot be used. The message names the file, the place and the cause."""
 
 
+class RunError(CellfixError, RuntimeError):
+    """The machine failed the job: a disk is full, or a worker died."""
+
+
 class SetupError(CellfixError, RuntimeError):
     """Something must be installed first. The message says how."""
 

@@ -1,14 +1,18 @@
 """Writing files so that a failure leaves the old content, never half of the new."""
 
+import errno
 import os
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cellfix.errors import InputError
+from cellfix.errors import InputError, RunError
 
 PathLike = str | os.PathLike[str]
+
+_NO_ROOM = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 
 
 def check_output(path: PathLike, *inputs: PathLike | None) -> None:
@@ -24,12 +28,27 @@ def check_output(path: PathLike, *inputs: PathLike | None) -> None:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary name with the same extension, and rename it to `path` if the block succeeds."""
+    """Yield a temporary name with the same extension. On success it takes the place and rights of `path`."""
     check_output(path)
     target = Path(path).resolve()
-    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name}")
+    temporary = target.with_name(f".{uuid.uuid4().hex[:8]}.{target.name[-50:]}")
+    old = target.stat() if target.exists() else None
     try:
+        if old:
+            temporary.touch(0o600)
         yield temporary
+        if old:
+            with suppress(PermissionError, AttributeError):  # only root may give a file away, and Windows cannot
+                os.chown(temporary, old.st_uid, old.st_gid)
+            temporary.chmod(stat.S_IMODE(old.st_mode))
         temporary.replace(target)
+    except Exception as fault:
+        # Libraries wrap the system's error in their own, and keep only its words.
+        if cause := next((words for words in _NO_ROOM if words in f"{fault} {fault.__context__}"), None):
+            raise RunError(f"{path}: cannot write it: {cause}") from fault
+        if isinstance(fault, OSError) and fault.filename == str(temporary):
+            raise RunError(f"{path}: cannot write it: {fault.strerror}") from fault
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()

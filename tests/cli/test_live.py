@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import cellfix
 from cellfix import Beam, Position, ReadOptions, Tracker
 from cellfix.formats.stream.reader import StreamReader
+from cellfix.workflows import live as workflow
 from cellfix.workflows.live import follow
 
 LIVE = [sys.executable, "-m", "cellfix", "live"]
@@ -107,6 +108,15 @@ def test_idle_devices_are_forgotten():
     ]
     assert len(list(follow(stream, Tracker(), skipped, idle_s=30))) == 41
     assert skipped == {"idle device forgotten": 1}
+
+
+def test_past_the_limit_newcomers_are_refused_aloud_and_the_rest_keep_their_tracks(monkeypatch):
+    assert workflow.MAX_DEVICES >= 2000
+    monkeypatch.setattr(workflow, "MAX_DEVICES", 2)
+    skipped, warnings = Counter(), []
+    stream = [(name, Position(second, 48, 2)) for second in range(3) for name in "abc"]
+    assert [name for name, _ in follow(stream, Tracker(), skipped, warn=warnings.append)] == ["a", "b"] * 3
+    assert skipped == {workflow.TOO_MANY: 3} and len(warnings) == 1 and "'c'" in warnings[0]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

@@ -37,12 +37,23 @@ def test_a_newer_inconsistent_or_cut_file_is_refused(stored):
     with pytest.raises(InputError, match=r"damaged.*paths/gain"):
         open_dataset(stored)
     with h5py.File(stored, "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(InputError, match="version 2; upgrade"):
+        file.attrs["version"] = 3
+    with pytest.raises(InputError, match="version 3; upgrade"):
         open_dataset(stored)
     stored.write_bytes(stored.read_bytes()[:-100])
     with pytest.raises(InputError, match="cut short"):
         open_dataset(stored)
+
+
+def test_damage_anywhere_is_refused_or_changes_nothing(stored):
+    clean, expected, refused = stored.read_bytes(), open_dataset(stored).csi(ALL), 0
+    for start in range(0, len(clean), len(clean) // 20):
+        (damaged := stored.with_name(f"damaged-{start}")).write_bytes(clean[:start] + bytes(64) + clean[start + 64 :])
+        try:
+            np.testing.assert_array_equal(open_dataset(damaged).csi(ALL), expected)
+        except InputError:
+            refused += 1
+    assert refused >= 12
 
 
 @pytest.mark.parametrize("how", ["auto", "random", "time", "route"])

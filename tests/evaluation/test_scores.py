@@ -82,6 +82,18 @@ def test_a_wrong_clock_is_refused_until_the_offset_mends_it(tmp_path):
     assert evaluate_files(track, truth, options=ReadOptions(time_offset_s=7200)).worst_m == 0
 
 
+def test_csi_fixes_meet_their_truth_by_time_when_both_have_times(tmp_path):
+    (tmp_path / "fixes.csv").write_text("time,x_m,y_m\n10,0,3\n11.5,1.5,3\n12,2,3\n50,9,9\n")
+    (tmp_path / "truth.csv").write_text("time,x_m,y_m\n12,2,0\n11,1,0\n10,0,0\n9,-1,0\n")
+    scores = evaluate_files(tmp_path / "fixes.csv", tmp_path / "truth.csv")
+    assert (scores.moments, scores.median_m, scores.worst_m) == (3, 3, 3)
+
+
+def test_landmarks_over_five_minutes_apart_have_no_moments_between_them(tmp_path):
+    walk = write_walk(tmp_path / "walk.csv", [0, 10, 400], [0, 10, 20])
+    assert evaluate_files(walk, walk).moments == 12
+
+
 def test_the_command_compares_with_gnss(command, tmp_path):
     seconds = np.arange(101)
     words = ["evaluate", write_walk(tmp_path / "track.csv", seconds, seconds, radius95_m=90.5)]

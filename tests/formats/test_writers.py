@@ -55,6 +55,13 @@ def test_gdal_opens_the_map_formats_with_the_right_coordinates(tmp_path, suffix,
     np.testing.assert_allclose(points, PLACES, atol=1e-8, rtol=0)
 
 
+def test_a_geopackage_track_comes_back_to_the_millisecond(tmp_path):
+    write_track(TRACK, tmp_path / "track.gpkg")
+    write_track(TRACK, tmp_path / "track.csv")
+    expected = read_track(tmp_path / "track.csv").table.drop_nulls("lat").with_columns(pl.col("time").dt.round("1ms"))
+    assert read_track(tmp_path / "track.gpkg").table.equals(expected)
+
+
 def test_csv_has_utc_times_and_no_live_formula(tmp_path):
     write_track(TRACK, tmp_path / "track.csv")
     row = next(csv.DictReader((tmp_path / "track.csv").read_text(encoding="utf-8").splitlines()))

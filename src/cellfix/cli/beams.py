@@ -8,7 +8,7 @@ import typer
 
 from cellfix.cli import options as shared
 from cellfix.cli.console import print_skipped
-from cellfix.storage import check_output
+from cellfix.formats.outputs import MAP, PICTURE
 
 app = typer.Typer()
 
@@ -27,13 +27,16 @@ def calibrate(
     columns: shared.Columns = None,
     own_positions: shared.OwnPositions = False,
     date_order: shared.DateOrder = None,
+    encoding: shared.Encodings = None,
+    crs: shared.Crs = None,
+    overwrite: shared.Overwrite = False,
 ) -> None:
     """Learn which beams are heard at which angles."""
     from cellfix.site.cells import NO_ARFCN
     from cellfix.workflows import calibrate as workflow
 
-    check_output(output, *surveys, cells)
-    options = shared.read_options(zone, time_offset, columns, own_positions, date_order)
+    MAP.check(output, *surveys, cells, overwrite=overwrite)
+    options = shared.read_options(zone, time_offset, columns, own_positions, date_order, encoding, crs)
     result = workflow.calibrate(
         surveys, cells, arfcn=NO_ARFCN if arfcn is None else arfcn, routes=routes, options=options
     )
@@ -59,17 +62,19 @@ def compare(
     ] = None,
     as_json: shared.AsJson = False,
     columns: shared.Columns = None,
+    encoding: shared.Encodings = None,
+    overwrite: shared.Overwrite = False,
 ) -> None:
     """Show how far surveyed gNBs differ. --json adds each one's beams by angle."""
     import numpy as np
 
     from cellfix.workflows import calibrate as workflow
 
-    result = workflow.compare(surveys, shared.read_options(columns=columns))
+    result = workflow.compare(surveys, shared.read_options(columns=columns, encodings=encoding))
     if output:
         from cellfix.evaluation.figures import comparison_figure, save_figure
 
-        check_output(output, *surveys)
+        PICTURE.check(output, *surveys, overwrite=overwrite)
         save_figure(comparison_figure(result), output)
     if as_json:
         arrays = {name: getattr(result, name) for name in ("angles_deg", "divergence", "shares")}

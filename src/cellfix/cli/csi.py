@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from cellfix.cli.console import progress_bar
-from cellfix.cli.options import Columns, DateOrder, Zone, read_options
+from cellfix.cli.options import Columns, DateOrder, Encodings, Overwrite, Zone, read_options
 from cellfix.csi.networks import DEFAULT_NETWORK, NETWORKS
 from cellfix.errors import InputError
-from cellfix.storage import check_output
+from cellfix.formats.outputs import CSI_FIXES, DATA_SET, MODEL, TRACED_CSI
 
 app = typer.Typer(help="Locate from the channel state that several stations measure.", no_args_is_help=True)
 
@@ -48,16 +48,18 @@ def simulate(
     zone: Zone = None,
     columns: Columns = None,
     date_order: DateOrder = None,
+    encoding: Encodings = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Ray-trace a data set. After a kill, the same command goes on where it stopped."""
     from cellfix.formats.csi.tables import read_samples
     from cellfix.simulation.raytrace.chunks import Solver
     from cellfix.workflows.csi_simulate import simulate_csi
 
-    check_output(output, at)
+    TRACED_CSI.check(output, site, at, overwrite=overwrite)
     effects = {"diffraction": diffraction, "refraction": refraction, "scattering": scattering}
     chosen = Solver.checked("--solver", {"name": solver, "rays": rays, **effects})
-    options = read_options(zone, columns=columns, date_order=date_order)
+    options = read_options(zone, columns=columns, date_order=date_order, encodings=encoding)
     given = read_samples(at, options, positions="required") if at else None
     with progress_bar() as report:
         unheard = simulate_csi(
@@ -77,6 +79,8 @@ def import_(
     zone: Zone = None,
     columns: Columns = None,
     date_order: DateOrder = None,
+    encoding: Encodings = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Make a data set from measured CSI."""
     from cellfix.csi.shipped import site_file
@@ -84,9 +88,11 @@ def import_(
     from cellfix.site.stations import read_site
     from cellfix.workflows.csi_import import import_csi
 
-    check_output(output, samples, site)
+    DATA_SET.check(output, array, samples, site, overwrite=overwrite)
     described = read_site(site_file(site))
-    table = read_samples(samples, read_options(zone, columns=columns, date_order=date_order), origin=described.origin)
+    table = read_samples(
+        samples, read_options(zone, columns=columns, date_order=date_order, encodings=encoding), origin=described.origin
+    )
     count = import_csi(array, axes, table, described, output, variable=variable)
     unlabelled = " It has no positions, so it can be located but not trained on." if table.position_m is None else ""
     typer.echo(f"Wrote {count:,} samples to {output}.{unlabelled}")
@@ -107,11 +113,13 @@ def train(
     impairment: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A size of a radio fault.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="Default: the network's own.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="Default: the network's own.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a model. After a kill, the same command goes on from its last checkpoint."""
     from cellfix.csi.recipe import Recipe
     from cellfix.workflows.csi_train import train_csi
 
+    MODEL.check(output, data, start, overwrite=overwrite)
     if ideal and impairment:
         raise InputError("--ideal adds no impairments, so it cannot go with --impairment")
     values = {
@@ -148,6 +156,8 @@ def locate(
     zone: Zone = None,
     columns: Columns = None,
     date_order: DateOrder = None,
+    encoding: Encodings = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write a position, with its error, for each sample."""
     from cellfix.csi.locator import Locator
@@ -156,9 +166,9 @@ def locate(
     from cellfix.site.stations import read_site
     from cellfix.workflows.csi_locate import locate_csi
 
-    check_output(output, samples, site)
+    CSI_FIXES.check(output, csi, model, samples, site, overwrite=overwrite)
     locator, described = Locator.load(model), read_site(site_file(site)) if site else None
-    options = read_options(zone, columns=columns, date_order=date_order)
+    options = read_options(zone, columns=columns, date_order=date_order, encodings=encoding)
     table = read_samples(samples, options, positions="ignored") if samples else None
     with progress_bar() as report:
         fixes = locate_csi(

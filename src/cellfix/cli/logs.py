@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cellfix.cli.options import AsJson, Columns, DateOrder, OwnPositions, TimeOffset, Zone, read_options
+from cellfix.cli.options import AsJson, Columns, Crs, DateOrder, Encodings, OwnPositions, TimeOffset, Zone, read_options
 
 if TYPE_CHECKING:
     from cellfix.workflows.check import LogCheck
@@ -26,11 +26,15 @@ def check(
     column: Columns = None,
     own_positions: OwnPositions = False,
     date_order: DateOrder = None,
+    encoding: Encodings = None,
+    crs: Crs = None,
 ) -> None:
     """Say what a beam log holds, and whether it can give a track."""
     from cellfix.workflows.check import check_log
 
-    result = check_log(log, cells, beam_map, read_options(zone, time_offset, column, own_positions, date_order))
+    result = check_log(
+        log, cells, beam_map, read_options(zone, time_offset, column, own_positions, date_order, encoding, crs)
+    )
     typer.echo(json.dumps(asdict(result)) if as_json else _describe(result))
 
 

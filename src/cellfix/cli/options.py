@@ -24,8 +24,16 @@ Columns = Annotated[
 ]
 OwnPositions = Annotated[bool, typer.Option("--own-positions", help="Use the positions inside the log as fixes.")]
 DateOrder = Annotated[
-    str | None, typer.Option("--date-order", metavar="dmy|mdy", help="How to read dates such as 01/02/2024.")
+    str | None, typer.Option("--date-order", metavar="dmy|mdy|ymd", help="How to read dates such as 01/02/24.")
 ]
+Encodings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--encoding", metavar="[FILE=]NAME", help="Of all tables, or of one: windows-1252 or utf-16. Default: utf-8."
+    ),
+]
+Crs = Annotated[str | None, typer.Option("--crs", help="The grid of the cell sheet's coordinates, as in EPSG:27700.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output, whatever it is now.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -35,6 +43,8 @@ def read_options(
     columns: list[str] | None = None,
     own_positions: bool = False,
     date_order: str | None = None,
+    encodings: list[str] | None = None,
+    crs: str | None = None,
 ) -> ReadOptions:
     """Gather the shared options. A name may be mapped twice, when two files spell it differently."""
     mapping: dict[str, tuple[str, ...]] = {}
@@ -43,4 +53,5 @@ def read_options(
         if name.lower() not in SPELLINGS or not header:
             raise InputError(f"--column {pair}: write NAME=HEADER, where NAME is one of {', '.join(SPELLINGS)}")
         mapping[name.lower()] = (*mapping.get(name.lower(), ()), header)
-    return ReadOptions(zone, time_offset, mapping, own_positions, date_order)
+    by_file = dict(each.rpartition("=")[::2] for each in encodings or [])
+    return ReadOptions(zone, time_offset, mapping, own_positions, date_order, by_file, crs)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from cellfix.cli.options import AsJson, Columns, DateOrder, TimeOffset, Zone, read_options
+from cellfix.cli.options import AsJson, Columns, Crs, DateOrder, Encodings, Overwrite, TimeOffset, Zone, read_options
+from cellfix.formats.outputs import REPORT
 
 app = typer.Typer()
 
@@ -25,12 +26,15 @@ def evaluate(
     time_offset: TimeOffset = 0.0,
     column: Columns = None,
     date_order: DateOrder = None,
+    encoding: Encodings = None,
 ) -> None:
     """Score a track or CSI fixes against the truth."""
     from cellfix.evaluation.summary import as_dict, as_text
     from cellfix.workflows.evaluate import evaluate_files
 
-    scores = evaluate_files(track, truth, gnss, read_options(zone, time_offset, column, date_order=date_order))
+    scores = evaluate_files(
+        track, truth, gnss, read_options(zone, time_offset, column, date_order=date_order, encodings=encoding)
+    )
     typer.echo(json.dumps(as_dict(scores)) if as_json else as_text(scores))
 
 
@@ -41,15 +45,19 @@ def report(
     truth: Annotated[Path | None, typer.Option(help=_TRUTH_HELP)] = None,
     gnss: Gnss = None,
     cells: Annotated[Path | None, typer.Option(help="A cell sheet, to draw the panels.")] = None,
-    buildings: Annotated[Path | None, typer.Option(help="GeoJSON footprints to draw.")] = None,
+    buildings: Annotated[Path | None, typer.Option(help="Footprints to draw.")] = None,
     zone: Zone = None,
     time_offset: TimeOffset = 0.0,
     column: Columns = None,
     date_order: DateOrder = None,
+    encoding: Encodings = None,
+    crs: Crs = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Write one HTML page, which works offline, with a map and the errors."""
     from cellfix.workflows.report import report_files
 
-    options = read_options(zone, time_offset, column, date_order=date_order)
+    REPORT.check(output, track, truth, gnss, cells, buildings, overwrite=overwrite)
+    options = read_options(zone, time_offset, column, date_order=date_order, encodings=encoding, crs=crs)
     report_files(track, output, truth=truth, gnss=gnss, cells=cells, buildings=buildings, options=options)
     typer.echo(f"Wrote {output}")

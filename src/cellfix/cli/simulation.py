@@ -76,7 +76,7 @@ def simulate(
     from cellfix.simulation.synthetic import synthetic_surveys
     from cellfix.simulation.walks import WalkSettings
     from cellfix.workflows.calibrate import load_surveys
-    from cellfix.workflows.simulate import write_scenario
+    from cellfix.workflows.simulate import claim_folder, write_scenario
 
     try:
         city = CitySettings(
@@ -103,9 +103,10 @@ def simulate(
         ) from None
     synthetic = synthetic_surveys(4, np.random.default_rng(seed))
     gnbs = load_surveys(surveys) if surveys else synthetic[1:]
-    write_scenario(
-        scenario.simulate(gnbs, walks, city=city, walk=walk, radio=radio, gnss=gnss, seed=seed), output, positions
-    )
-    if not surveys:
-        write_survey(synthetic[0], output / "survey.csv")
+    with claim_folder(output) as folder:
+        write_scenario(
+            scenario.simulate(gnbs, walks, city=city, walk=walk, radio=radio, gnss=gnss, seed=seed), folder, positions
+        )
+        if not surveys:
+            write_survey(synthetic[0], folder / "survey.csv")
     print(f"{output}: {walks} simulated walks, with {'surveyed' if surveys else 'synthetic'} beams")

@@ -10,9 +10,9 @@ from typing import Annotated, Literal
 import typer
 
 from cellfix.cli import options as shared
-from cellfix.cli.console import print_skipped, progress_bar
+from cellfix.cli.console import print_skipped, progress_bar, warn
 from cellfix.errors import InputError
-from cellfix.storage import check_output
+from cellfix.formats.outputs import TRACK
 
 app = typer.Typer()
 
@@ -20,7 +20,9 @@ PARTLY_DONE = 3
 
 CellsOption = Annotated[Path | None, typer.Option("--cells", help="The cell sheet. Needed with beams.")]
 MapOption = Annotated[Path | None, typer.Option("--beam-map", help="From calibrate; for cells that name no map.")]
-BuildingsOption = Annotated[Path | None, typer.Option("--buildings", help="Footprints as GeoJSON.")]
+BuildingsOption = Annotated[
+    Path | None, typer.Option("--buildings", help="Footprints: GeoJSON, GeoPackage or Shapefile.")
+]
 MotionOption = Annotated[Literal["walk", "drive"], typer.Option("--motion", help="How the devices move.")]
 MethodOption = Annotated[
     Literal["default", "mm-noloc"], typer.Option("--method", help="mm-noloc is the paper's Algorithm 1.")
@@ -30,8 +32,12 @@ SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed gi
 
 @app.command()
 def track(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="TRACK", help="CSV, Parquet, GeoJSON, GPX or KML.")],
-    logs: Annotated[list[Path] | None, typer.Argument(metavar="[LOG]...", help="Beam logs.")] = None,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="TRACK", help="CSV, Parquet, GeoJSON, GPX, KML or GeoPackage.")
+    ],
+    logs: Annotated[
+        list[Path] | None, typer.Argument(metavar="[LOG]...", help="Radio logs, or folders of them.")
+    ] = None,
     cells: CellsOption = None,
     beam_map: MapOption = None,
     fixes: Annotated[list[Path] | None, typer.Option(help="GNSS or CSI fixes. Repeatable.")] = None,
@@ -41,18 +47,20 @@ def track(
     method: MethodOption = "default",
     seed: SeedOption = 0,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    overwrite: shared.Overwrite = False,
     zone: shared.Zone = None,
     time_offset: shared.TimeOffset = 0.0,
     columns: shared.Columns = None,
     own_positions: shared.OwnPositions = False,
     date_order: shared.DateOrder = None,
+    encoding: shared.Encodings = None,
+    crs: shared.Crs = None,
 ) -> None:
     """Turn beam logs and fixes into a track."""
-    from cellfix.formats.tracks import check_track_path, write_track
+    from cellfix.formats.tracks import write_track
     from cellfix.workflows import track as workflow
 
-    check_track_path(output)
-    check_output(output, *(logs or ()), *(fixes or ()), cells, beam_map, buildings)
+    TRACK.check(output, *(logs or ()), *(fixes or ()), cells, beam_map, buildings, overwrite=overwrite)
     with progress_bar("Tracking") as progress:
         result = workflow.track(
             logs or (),
@@ -64,7 +72,7 @@ def track(
             smooth=smooth,
             method=method,
             seed=seed,
-            options=shared.read_options(zone, time_offset, columns, own_positions, date_order),
+            options=shared.read_options(zone, time_offset, columns, own_positions, date_order, encoding, crs),
             cluster=cluster,
             progress=progress,
         )
@@ -99,6 +107,8 @@ def live(
     columns: shared.Columns = None,
     own_positions: shared.OwnPositions = False,
     date_order: shared.DateOrder = None,
+    encoding: shared.Encodings = None,
+    crs: shared.Crs = None,
 ) -> None:
     """Track CSV, JSON Lines or SCAT text from standard input, as it arrives."""
     from cellfix.formats.stream.reader import StreamReader
@@ -108,7 +118,8 @@ def live(
     from cellfix.workflows.live import follow
 
     reader = StreamReader(
-        shared.read_options(zone, time_offset, columns, own_positions, date_order), partial(print, file=sys.stderr)
+        shared.read_options(zone, time_offset, columns, own_positions, date_order, encoding, crs),
+        warn,
     )
     blank = Tracker(*load_site(cells, beam_map, buildings, reader.options), motion=motion, method=method, seed=seed)
     to_text = NmeaWriter(device, reader.dropped) if output_format == "nmea" else json_line
@@ -117,7 +128,7 @@ def live(
     written = 0
     try:
         wanted = (pair for pair in reader.read(partial(os.read, sys.stdin.fileno())) if device in (None, pair[0]))
-        for name, fix in follow(wanted, blank, reader.dropped, idle):
+        for name, fix in follow(wanted, blank, reader.dropped, idle, warn):
             written += os.write(sys.stdout.fileno(), to_text(name, fix).encode())
     except (KeyboardInterrupt, BrokenPipeError):
         return

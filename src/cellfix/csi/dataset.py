@@ -1,5 +1,7 @@
 """Stored data sets: one HDF5 file of labelled samples, holding either traced paths or measured CSI."""
 
+import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from typing import Protocol
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cellfix.csi.channels import Csi, Indices, Paths, release_pages, synthesise
 from cellfix.errors import InputError
@@ -16,8 +18,11 @@ from cellfix.site.frame import Floats
 from cellfix.site.stations import Site
 from cellfix.storage import PathLike, replacing
 
-FORMAT, VERSION = "cellfix-csi-data", 1
+FORMAT, VERSION = "cellfix-csi-data", 2
 _PATH_TYPES = {"count": np.uint32, "gain": np.complex64, "delay_s": np.float32, "direction": np.float32}
+_ARRAYS = ("csi", "position_m", "time_s", "device", "route", *(f"paths/{name}" for name in _PATH_TYPES))
+_CHECKED_LAYOUT = ("v108", "v108")  # in which HDF5 keeps checksums of the file's structure
+_BLOCK_BYTES = 4 * 2**20
 
 
 class CsiSource(Protocol):
@@ -75,11 +80,30 @@ class Dataset:
 
 @contextmanager
 def _writing(path: PathLike, site: Site, samples: Samples) -> Iterator[h5py.File]:
-    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
-        file.attrs.update(format=FORMAT, version=VERSION, site=site.model_dump_json())
+    with replacing(path) as temporary, h5py.File(temporary, "w", libver=_CHECKED_LAYOUT) as file:
+        file.attrs.update(format=_fixed(FORMAT), version=VERSION, site=_fixed(site.model_dump_json()))
         for name, values in samples.columns().items():
-            file.create_dataset(name, data=values, dtype=h5py.string_dtype() if values.dtype == object else float)
+            file.create_dataset(name, data=_fixed(values) if values.dtype == object else values.astype(float))
         yield file
+        file.attrs["crc32"] = _checksum(file)
+
+
+def _fixed(text: ArrayLike) -> np.ndarray:
+    """Text of fixed length. HDF5 keeps other text with no checksum, and can loop forever if it is damaged."""
+    encoded = np.asarray(np.strings.encode(np.asarray(text, str), "utf-8"))
+    return encoded.astype(h5py.string_dtype("utf-8", encoded.itemsize))
+
+
+def _checksum(file: h5py.File) -> int:
+    """Of all the content. HDF5's own filter would end memory mapping, and it passes a chunk that is all zeros."""
+    arrays: list[h5py.Dataset] = []
+    file.visititems(lambda name, item: arrays.append(item) if name in _ARRAYS else None)
+    total = zlib.crc32(file.attrs["site"])
+    for array in arrays:
+        rows = max(_BLOCK_BYTES // (array.dtype.itemsize * math.prod(array.shape[1:])), 1)
+        for start in range(0, len(array), rows):
+            total = zlib.crc32(array[start : start + rows], total)
+    return total
 
 
 def write_paths(path: PathLike, site: Site, samples: Samples, parts: Callable[[], Iterable[Paths]]) -> None:
@@ -107,7 +131,7 @@ def is_dataset(path: PathLike) -> bool:
     if not (Path(path).is_file() and h5py.is_hdf5(path)):
         return False
     with _reading(path) as file:
-        return bool(file.attrs.get("format") == FORMAT)
+        return bool(file.attrs.get("format") in (FORMAT, FORMAT.encode()))
 
 
 @contextmanager
@@ -122,14 +146,14 @@ def _reading(path: PathLike) -> Iterator[h5py.File]:
 
 
 def open_dataset(path: PathLike) -> Dataset:
-    """Open a data set. Its large arrays are mapped, not loaded."""
+    """Open a data set, and check it for damage. Its large arrays are mapped, not loaded."""
     if not is_dataset(path):
         cause = "it is not a CSI data set" if Path(path).exists() else "there is no such file"
         raise InputError(f"{path}: {cause}; make one with cellfix csi simulate or cellfix csi import")
     with _reading(path) as file:
         if file.attrs["version"] > VERSION:
             raise InputError(f"{path}: it has format version {file.attrs['version']}; upgrade cellfix to read it")
-        site = Site.checked(path, file.attrs["site"])
+        site = Site.checked(path, text.decode() if isinstance(text := file.attrs["site"], bytes) else text)
 
         def mapped(name: str, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
             stored = file[name]
@@ -154,4 +178,6 @@ def open_dataset(path: PathLike) -> Dataset:
         shapes = {"position_m": (len(channels), 3), "time_s": (len(channels),)}
         columns = {name: mapped(name, np.float64, shape) for name, shape in shapes.items() if name in file}
         columns |= {name: file[name].asstr()[()].reshape(len(channels)) for name in ("device", "route") if name in file}
+        if file.attrs["version"] > 1 and file.attrs["crc32"] != _checksum(file):
+            raise ValueError("its content does not match its checksum")
     return Dataset(site, Samples(**columns), channels, str(path))

@@ -27,7 +27,7 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path}: a picture's name must end in .png, .svg or .pdf")
     with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=90)
+        figure.savefig(temporary, dpi=90, metadata={"Title": "cellfix figure"})  # by which it is known as ours
 
 
 def comparison_figure(comparison: Comparison) -> Figure:

@@ -15,7 +15,7 @@ PERCENTILES = (50, 67, 80, 90, 95)
 HOLD_S = 1.01  # a position stands for this long, until the next one
 CLOCK_SLACK_S = 1e-3  # times in files are rounded
 DENSE_STEP_S = 2.0  # truth further apart than this is landmarks
-MAX_LEG_S = 900.0  # a longer pause in the truth is a break in it, not a straight walk
+MAX_LEG_S = 300.0  # a longer pause in the truth is a break in it, not a straight walk
 _CHI2_95 = -2 * np.log(0.05)
 
 

@@ -64,7 +64,8 @@ def write_log(log: ReportLog, path: PathLike) -> None:
 def write_cells(cells: Cells, path: PathLike) -> None:
     """Write a cell sheet."""
     names = ("pci", "site", "lat", "lon", "azimuth_deg", "arfcn", "beam_map")
-    _write_filled(pl.DataFrame({name: getattr(cells, name) for name in names}), path)
+    frame = pl.DataFrame({name: getattr(cells, name) for name in names})
+    _write_filled(frame.with_columns(beamwidth_deg=pl.when(pl.col("azimuth_deg").is_nan()).then(360)), path)
 
 
 def write_fixes(fixes: FixLog, path: PathLike) -> None:

@@ -20,7 +20,7 @@ class Cells:
     pci: NDArray[np.int32]
     lat: Floats
     lon: Floats
-    azimuth_deg: Floats
+    azimuth_deg: Floats  # NaN for an omnidirectional cell
     arfcn: NDArray[np.int32]  # NO_ARFCN where unknown
     site: tuple[str, ...]  # "" where unnamed
     beam_map: tuple[str, ...]  # path of the cell's own map, or "" for the default map

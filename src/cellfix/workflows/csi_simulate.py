@@ -1,6 +1,9 @@
 """From a site file to a ray-traced data set."""
 
 import hashlib
+import html
+import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +16,14 @@ from cellfix.csi.channels import Paths, batches
 from cellfix.csi.dataset import Samples, open_dataset, write_paths
 from cellfix.csi.progress import Report, silent
 from cellfix.errors import InputError
+from cellfix.formats.outputs import NPY_MARK
 from cellfix.simulation.raytrace.chunks import Box, Solver, trace_drawn, trace_given
 from cellfix.site.stations import Site, read_site
 from cellfix.storage import PathLike, check_output, replacing
 from cellfix.workflows.executor import run_jobs
 
 MAX_POSITIONS = 100_000_000
+_XML_VALUE = r"""\b(?:value|filename)\s*=\s*(["'])(.+?)\1"""
 _BYTES_PER_LINK = 250  # ten paths, which is generous for a city
 
 
@@ -64,7 +69,7 @@ def simulate_csi(
     files = [folder / f"{run}-{number}.h5" for number in range(len(jobs))]
     if any(not file.name.startswith(run) for file in folder.glob("[!.]*")):
         raise InputError(
-            f"{folder}: it is from an unfinished run with other settings; "
+            f"{folder}: it is from an unfinished run with other settings or another scene; "
             "repeat that command to finish it, or delete this folder to start again"
         )
     waiting = [number for number, file in enumerate(files) if not file.exists()]
@@ -99,9 +104,22 @@ def _box(site: Site, given_m: np.ndarray | None) -> Box:
 
 
 def _digest(site: Site, solver: Solver, positions: bytes) -> str:
-    scene = Path(site.scene or "")
-    settings = (site.model_dump_json() + solver.model_dump_json()).encode()
-    return hashlib.sha256(settings + positions + (scene.read_bytes() if scene.is_file() else b"")).hexdigest()[:16]
+    digest = hashlib.sha256((site.model_dump_json() + solver.model_dump_json()).encode() + positions)
+    for file in _scene_files(Path(site.scene or "")):
+        digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _scene_files(scene: Path) -> list[Path]:
+    """A Mitsuba scene's XML, and the meshes and other XML that it names."""
+    files, folders = [scene] if scene.is_file() else [], [scene.parent]
+    for file in files:
+        if file.suffix.lower() == ".xml":
+            values = [html.unescape(value) for _, value in re.findall(_XML_VALUE, file.read_text(errors="replace"))]
+            folders += filter(os.path.isdir, dict.fromkeys([file.parent, *(file.parent / each for each in values)]))
+            named = dict.fromkeys((folder / value).resolve() for folder in folders for value in values)
+            files += [path for path in named if os.path.isfile(path) and path not in files]  # noqa: PTH113 (never raises)
+    return files
 
 
 def _assemble(site: Site, files: list[Path], at: Samples | None, total: int, target: Path) -> int:
@@ -111,7 +129,8 @@ def _assemble(site: Site, files: list[Path], at: Samples | None, total: int, tar
     if target.suffix == ".npy":
         with replacing(target) as temporary, temporary.open("wb") as stream:
             header = {"descr": "<c8", "fortran_order": False, "shape": (total, *site.csi_shape)}
-            np.lib.format.write_array_header_1_0(stream, header)
+            text = (repr(header).encode() + b" " + NPY_MARK).ljust(117) + b"\n"  # the data starts at byte 128
+            stream.write(np.lib.format.magic(1, 0) + len(text).to_bytes(2, "little") + text)
             for part in map(open_dataset, files):
                 for batch in batches(site, len(part)):
                     part.csi(batch).tofile(stream)

@@ -36,7 +36,11 @@ _METHODS = {
 
 def demo(folder: PathLike, seed: int = 0) -> dict[str, Scores]:
     """Write the inputs, a track, demo.png and report.html into a folder, and return each method's scores."""
-    folder = claim_folder(folder)
+    with claim_folder(folder) as staging:
+        return _demo(staging, seed)
+
+
+def _demo(folder: Path, seed: int) -> dict[str, Scores]:
     # The gNBs along the walk are not the surveyed ones, as in real use.
     surveys = synthetic_surveys(7, np.random.default_rng(seed))
     beam_map = map_from_surveys(surveys[:4])
@@ -95,5 +99,6 @@ def csi_demo(folder: PathLike, seed: int = 0) -> Floats:
     csi = data.csi(np.arange(len(data)))
     Impairments().apply(data.site, csi, np.random.default_rng(seed))
     fixes = locator.locate(csi)
-    write_csi_fixes(fixes, claim_folder(folder) / "csi-fixes.csv", data.samples, data.site.origin)
+    with claim_folder(folder) as staging:
+        write_csi_fixes(fixes, staging / "csi-fixes.csv", data.samples, data.site.origin)
     return np.linalg.norm(fixes.position_m - data.position_m, axis=1)

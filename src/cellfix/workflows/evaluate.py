@@ -3,8 +3,16 @@
 import numpy as np
 
 from cellfix.errors import InputError
-from cellfix.evaluation.scores import Scores, evaluate, evaluate_samples, fixes_by_device, track_times_s
-from cellfix.formats.csi.local_positions import has_local_positions, read_local_positions
+from cellfix.evaluation.scores import (
+    CLOCK_SLACK_S,
+    DENSE_STEP_S,
+    Scores,
+    evaluate,
+    evaluate_samples,
+    fixes_by_device,
+    track_times_s,
+)
+from cellfix.formats.csi.local_positions import LocalPositions, has_local_positions, read_local_positions
 from cellfix.formats.gnss import read_fixes
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.tracks import read_track
@@ -18,7 +26,7 @@ from cellfix.workflows.overlap import require_overlap, require_unswapped
 def evaluate_files(
     track: PathLike, truth: PathLike, gnss: PathLike | None = None, options: ReadOptions = DEFAULT_OPTIONS
 ) -> Scores:
-    """Score a track by time; or, if both files have x_m and y_m, CSI fixes row by row."""
+    """Score a track by time; or, if both files have x_m and y_m, CSI fixes in those."""
     if gnss is None and has_local_positions(track, options) and has_local_positions(truth, options):
         return evaluate_samples(*read_samples(track, truth, options))
     result = read_track(track, options)
@@ -27,15 +35,43 @@ def evaluate_files(
 
 
 def read_samples(fixes: PathLike, truth: PathLike, options: ReadOptions) -> tuple[Floats, Floats, Floats]:
-    """CSI fixes, their radii and their true positions."""
-    (position_m, radius95_m), (true_m, _) = read_local_positions(fixes, options), read_local_positions(truth, options)
-    if len(position_m) != len(true_m):
+    """CSI fixes, their radii and their true positions: by time if both files have times, and else by row."""
+    found, true = read_local_positions(fixes, options), read_local_positions(truth, options)
+    position_m, radius95_m, true_m = found.position_m, found.radius95_m, true.position_m
+    if found.time_s is not None and true.time_s is not None:
+        time_s = found.time_s + options.time_offset_s
+        require_overlap(
+            str(fixes), time_s[~np.isnan(time_s)], str(truth), true.time_s[~np.isnan(true.time_s)], lead_s=0.001
+        )
+        if not np.array_equal(time_s, true.time_s) or (true.device != found.device).any():
+            true_m = _true_at(time_s, found.device, true.time_s, true, truth)
+    elif len(position_m) != len(true_m):
         raise InputError(
-            f"{fixes} has {len(position_m):,} rows and {truth} has {len(true_m):,}; they are matched in order"
+            f"{fixes} has {len(position_m):,} rows and {truth} has {len(true_m):,}; without times in both, they are "
+            "matched in order"
         )
     if np.isnan(true_m[:, :2]).any(axis=1).all():
-        raise InputError(f"{truth}: it holds no position")
+        raise InputError(f"{truth}: it holds no position for any of the samples")
     return position_m, radius95_m, true_m
+
+
+def _true_at(time_s: Floats, devices: np.ndarray, true_s: Floats, true: LocalPositions, path: PathLike) -> Floats:
+    """Each sample's true position, between the rows around its time. NaN where the truth has a gap."""
+    true_m, by_name = np.full((len(time_s), 3), np.nan), len({*true.device}) > 1 or len({*devices}) > 1
+    for device in set(devices):
+        rows = np.flatnonzero(((true.device == device) | (not by_name)) & ~np.isnan(true_s + true.position_m[:, 0]))
+        rows, samples = rows[np.argsort(true_s[rows])], devices == device
+        if ((np.diff(true_s[rows]) == 0) & np.diff(true.position_m[rows, :2], axis=0).any(axis=1)).any():
+            raise InputError(f"{path}: it has two positions at one time; name each row's device in both files")
+        if len(rows):
+            edges_s = np.concatenate([[-np.inf], true_s[rows], [np.inf]])
+            after = np.searchsorted(edges_s, time_s[samples] + CLOCK_SLACK_S).clip(1, len(rows) + 1)
+            known = (np.diff(edges_s)[after - 1] <= DENSE_STEP_S) | (
+                time_s[samples] - edges_s[after - 1] <= CLOCK_SLACK_S
+            )
+            between_m = [np.interp(time_s[samples], true_s[rows], axis_m) for axis_m in true.position_m[rows].T]
+            true_m[samples] = np.where(known, between_m, np.nan).T
+    return true_m
 
 
 def read_beside(track: Track, track_path: PathLike, path: PathLike, options: ReadOptions) -> FixLog:

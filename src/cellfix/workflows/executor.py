@@ -2,16 +2,27 @@
 
 import logging
 import os
+import threading
+import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
 
-from cellfix.errors import SetupError, require_extra
+from cellfix.errors import RunError, SetupError, require_extra
 
 Result = TypeVar("Result")
 
 _RETRIES_AFTER_LOST_WORKER = 5
+_WORKER_DIED = "a worker process died, most often for want of memory; free some, or allow the command fewer cores"
+
+
+def core_count() -> int:
+    """The cores that this process may use, within a container's limit."""
+    import joblib
+
+    return joblib.cpu_count()
 
 
 def run_jobs(
@@ -29,32 +40,32 @@ def run_jobs(
     if cluster is not None:
         yield from _run_on_ray(function, jobs, cluster)
         return
-    workers = workers or os.cpu_count() or 1
-    if processes:
-        import loky  # unlike multiprocessing, it does not run the caller's script again
+    import joblib
 
-        with loky.ProcessPoolExecutor(workers, env={"OPENBLAS_NUM_THREADS": "1"}) as process_pool:
-            try:
-                yield from _in_order((process_pool.submit(function, *job) for job in jobs), ahead=4 * workers)
-            except BaseException:
-                process_pool.shutdown(kill_workers=True)
-                raise
-        return
-    pool = ThreadPoolExecutor(workers)
+    # Arrays are copied: mapped ones would be read-only, and Numba would compile everything again for them.
+    pool = {"backend": "loky", "max_nbytes": None, "initializer": _end_with, "initargs": (os.getpid(),)}
+    parallel = joblib.Parallel(
+        workers or core_count(),
+        return_as="generator",
+        batch_size=1,
+        **(pool if processes else {"backend": "threading"}),
+    )
+    warnings.filterwarnings("ignore", r".*adjusting the input task iterator")  # joblib's remark on jobs cut short
     try:
-        yield from _in_order((pool.submit(function, *job) for job in jobs), ahead=4 * workers)
-    finally:
-        pool.shutdown(cancel_futures=True)
+        yield from parallel(joblib.delayed(function)(*job) for job in jobs)
+    except BrokenExecutor:
+        raise RunError(_WORKER_DIED) from None
 
 
-def _in_order(futures: Iterable["Future[Result]"], ahead: int) -> Iterator[Result]:
-    running: deque[Future[Result]] = deque()
-    for future in futures:
-        running.append(future)
-        if len(running) >= ahead:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+def _end_with(parent: int) -> None:
+    """A parent that is killed outright cannot stop its workers, so they watch it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _run_on_ray(function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], address: str) -> Iterator[Result]:
@@ -70,9 +81,17 @@ def _run_on_ray(function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]]
     try:
         task = ray.remote(max_retries=_RETRIES_AFTER_LOST_WORKER)(function)
         ahead = 4 * max(1, int(ray.cluster_resources().get("CPU", 1)))
-        yield from _in_order((task.remote(*job).future() for job in jobs), ahead)
+        running: deque[Any] = deque()
+        for job in jobs:
+            running.append(task.remote(*job).future())
+            if len(running) >= ahead:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
     except ray.exceptions.RayTaskError as fault:
         raise fault.cause from None
+    except ray.exceptions.RayError as fault:
+        raise RunError(f"the cluster at {address} could not finish a job: {fault}") from None
     finally:
         if connected_here:
             ray.shutdown()

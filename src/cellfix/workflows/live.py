@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cellfix.errors import InputError
@@ -12,7 +12,8 @@ from cellfix.tracking.measurements import Beam, Fix, Measurement, Position
 from cellfix.tracking.tracker import Tracker
 
 IDLE_S = 600.0
-MAX_DEVICES = 500
+MAX_DEVICES = 2500
+TOO_MANY = f"line of a new device, past the limit of {MAX_DEVICES:,} at once; lower --idle, or split the stream"
 _LEAP_S = 10.0
 
 
@@ -27,16 +28,25 @@ class _Device:
 
 
 def follow(
-    measurements: Iterable[tuple[str, Measurement]], blank: Tracker, skipped: Counter[str], idle_s: float = IDLE_S
+    measurements: Iterable[tuple[str, Measurement]],
+    blank: Tracker,
+    skipped: Counter[str],
+    idle_s: float = IDLE_S,
+    warn: Callable[[str], None] = lambda message: None,
 ) -> Iterator[tuple[str, Fix]]:
     """The device's fix after each measurement. A device is forgotten after `idle_s` of the stream's own time."""
     devices: OrderedDict[str, _Device] = OrderedDict()
     recent_s: deque[float] = deque(maxlen=3)
     for name, measurement in measurements:
         recent_s.append(measurement.time_s)
-        while devices and (len(devices) > MAX_DEVICES or next(iter(devices.values())).time_s < min(recent_s) - idle_s):
+        while devices and next(iter(devices.values())).time_s < min(recent_s) - idle_s:
             devices.popitem(last=False)
             skipped["idle device forgotten"] += 1
+        if len(devices) >= MAX_DEVICES and name not in devices:
+            if not skipped[TOO_MANY]:
+                warn(f"{name!r} is not tracked: {TOO_MANY}")
+            skipped[TOO_MANY] += 1
+            continue
         device = devices.get(name) or _Device(blank.for_another_device())
         if (
             measurement.time_s < device.time_s - _LEAP_S

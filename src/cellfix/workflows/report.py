@@ -8,12 +8,13 @@ from cellfix.evaluation.report_data import samples_data, track_data
 from cellfix.evaluation.report_page import render_page
 from cellfix.formats.csi.local_positions import has_local_positions, read_local_positions
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.outputs import REPORT
 from cellfix.formats.site.buildings import read_buildings
 from cellfix.formats.site.cells import read_cells
 from cellfix.formats.tracks import read_track
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
-from cellfix.storage import PathLike, check_output, replacing
+from cellfix.storage import PathLike, replacing
 from cellfix.tracking.fixes import FixLog
 from cellfix.tracking.track import Track
 from cellfix.workflows.evaluate import read_beside, read_samples
@@ -47,12 +48,9 @@ def report_files(
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Write the report of a track file; or the error map of CSI fixes, if all the files given are in x_m and y_m."""
-    check_output(output, track, truth, gnss, cells, buildings)
-    if Path(output).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{output}: a report's name must end in .html")
     title = Path(track).name
     if not (gnss or cells or buildings) and all(has_local_positions(path, options) for path in (track, truth or track)):
-        samples = read_samples(track, truth, options) if truth else (*read_local_positions(track, options), None)
+        samples = read_samples(track, truth, options) if truth else (*read_local_positions(track, options)[:2], None)
         _write_page(output, title, samples_data(*samples))
         return
     result = read_track(track, options)
@@ -71,5 +69,6 @@ def report_files(
 
 
 def _write_page(output: PathLike, title: str, data: dict[str, Any]) -> None:
+    REPORT.check_name(output)
     with replacing(output) as temporary:
         temporary.write_text(render_page(title, data), encoding="utf-8")

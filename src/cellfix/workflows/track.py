@@ -29,7 +29,7 @@ from cellfix.tracking.model import Model
 from cellfix.tracking.rows import STATUS, STATUSES, TIME
 from cellfix.tracking.track import TRACK_SCHEMA, Track
 from cellfix.tracking.world import World
-from cellfix.workflows.executor import run_jobs
+from cellfix.workflows.executor import core_count, run_jobs
 from cellfix.workflows.inputs import as_list, load_site
 from cellfix.workflows.overlap import require_overlap, require_unswapped
 
@@ -159,7 +159,7 @@ def _run(
 ) -> Iterator[Outcome]:
     lengths_s = np.array([device.end_s - device.start_s + 1 for device in devices])
     done_s, total_s = np.cumsum(lengths_s), lengths_s.sum()
-    if cluster is None and (len(devices) == 1 or total_s * (1 + smooth) < _WORTH_PROCESSES_S or os.cpu_count() == 1):
+    if cluster is None and (len(devices) == 1 or total_s * (1 + smooth) < _WORTH_PROCESSES_S or core_count() == 1):
         for device, until_s in zip(devices, done_s, strict=True):
 
             def on_time(time_s: float, offset_s: float = until_s - device.end_s) -> None:
@@ -168,7 +168,7 @@ def _run(
             yield from track_devices(model, [device], smooth, seed, on_time)
         return
     # Each job carries the cell sheet, so short devices travel together.
-    size = 1 if cluster else -(-len(devices) // (_JOBS_PER_CORE * (os.cpu_count() or 1)))
+    size = 1 if cluster else -(-len(devices) // (_JOBS_PER_CORE * core_count()))
     starts = range(0, len(devices), size)
     jobs = ((model, devices[start : start + size], smooth, seed) for start in starts)
     for start, outcomes in zip(starts, run_jobs(track_devices, jobs, cluster=cluster, processes=True), strict=True):

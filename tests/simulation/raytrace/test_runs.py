@@ -7,6 +7,7 @@ import pytest
 
 from cellfix.csi.dataset import Samples, open_dataset
 from cellfix.errors import InputError
+from cellfix.formats.outputs import TRACED_CSI
 from cellfix.simulation.raytrace.chunks import Solver, trace_drawn, tracer_for
 from cellfix.workflows.csi_simulate import simulate_csi
 
@@ -33,6 +34,18 @@ def test_a_killed_run_resumes_to_the_same_data(canyon, tmp_path):
     assert len(np.unique(open_dataset(tmp_path / "a").position_m, axis=0)) == 35_000
 
 
+def test_a_run_is_not_resumed_after_a_mesh_was_edited(canyon, tmp_path, monkeypatch):
+    (tmp_path / "scene.xml").write_text('<scene><include filename="walls.xml"/></scene>')
+    (tmp_path / "walls.xml").write_text('<scene><shape><string name="filename" value="wall.ply"/></shape></scene>')
+    site = canyon.model_copy(update={"scene": str(tmp_path / "scene.xml")})
+    traced = trace_drawn(canyon, SOLVER, (canyon.area_min_m, canyon.area_max_m), 5, 0, 0)
+    monkeypatch.setattr("cellfix.workflows.csi_simulate.trace_drawn", lambda *job: traced)
+    for mesh, error in [("first", ZeroDivisionError), ("edited", InputError)]:
+        (tmp_path / "wall.ply").write_text(mesh)
+        with pytest.raises(error):
+            simulate_csi(site, tmp_path / "a", count=5, solver=SOLVER, report=lambda share, _: 1 / (1 - share))
+
+
 def test_drawn_positions_are_in_the_area_outdoors_and_heard(canyon):
     box_m = (canyon.area_min_m, canyon.area_max_m)
     positions_m, paths = pickle.loads(pickle.dumps(trace_drawn))(canyon, SOLVER, box_m, 2000, 0, 0)
@@ -52,6 +65,7 @@ def test_given_positions_keep_their_rows_and_times_heard_or_not(canyon, tmp_path
     data, csi = open_dataset(tmp_path / "data"), np.load(tmp_path / "csi.npy")
     np.testing.assert_equal(vars(data.samples), vars(at))
     np.testing.assert_array_equal(csi, data.csi(np.arange(3)))
+    assert TRACED_CSI.is_at(tmp_path / "csi.npy")
     assert csi.any(axis=(1, 2, 3)).tolist() == [True, False, True]
 
 

@@ -1,9 +1,14 @@
 """Positions in a site's own metres, one row per CSI sample: fixes or their truth."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cellfix.errors import InputError
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.tables.clocks import read_times
+from cellfix.formats.tables.devices import read_devices
 from cellfix.formats.tables.headers import Wanted
 from cellfix.formats.tables.reader import Source, read_parts, read_table, source_path
 from cellfix.site.frame import Floats
@@ -17,9 +22,20 @@ def has_local_positions(source: Source, options: ReadOptions = DEFAULT_OPTIONS) 
         return False
 
 
-def read_local_positions(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> tuple[Floats, Floats]:
-    """Positions [sample, 3] and radius95_m, with NaN where the file has none."""
+class LocalPositions(NamedTuple):
+    """NaN stands where the file has no value."""
+
+    position_m: Floats  # [sample, 3]
+    radius95_m: Floats
+    time_s: Floats | None
+    device: NDArray[np.object_]  # "" where unnamed
+
+
+def read_local_positions(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> LocalPositions:
+    """A row for each sample."""
     # Reading the status keeps the rows of samples that have no position, and so the order.
-    table = read_table(source, ("x_m", "y_m"), ("z_m", "radius95_m", "status"), options)
+    table = read_table(source, ("x_m", "y_m"), ("z_m", "radius95_m", "status", "time", "device"), options)
     table.require_rows("samples")
-    return np.stack([table.numbers(name) for name in ("x_m", "y_m", "z_m")], axis=1), table.numbers("radius95_m")
+    position_m = np.stack([table.numbers(name) for name in ("x_m", "y_m", "z_m")], axis=1)
+    time_s = read_times(table) if "time" in table and table.frame["time"].count() else None
+    return LocalPositions(position_m, table.numbers("radius95_m"), time_s, read_devices(table, "").to_numpy())

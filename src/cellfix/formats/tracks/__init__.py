@@ -5,40 +5,32 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cellfix.errors import InputError
 from cellfix.formats.files import file_stem
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.outputs import TRACK
 from cellfix.formats.plain import utc_times, write_table
 from cellfix.formats.tables.clocks import read_times
 from cellfix.formats.tables.devices import read_devices
 from cellfix.formats.tables.reader import Source, read_table, source_path
-from cellfix.storage import PathLike, replacing
+from cellfix.storage import PathLike
 from cellfix.tracking.track import TRACK_SCHEMA, Track
 
-_TABLE_SUFFIXES = (".csv", ".csv.gz", ".parquet")
-_MAP_SUFFIXES = (".geojson", ".gpx", ".kml")
+_MAP_SUFFIXES = (".geojson", ".gpx", ".kml", ".gpkg")
 _FIGURES = [name for name, kind in TRACK_SCHEMA.items() if kind == pl.Float64 and name not in ("lat", "lon")]
 
 
-def check_track_path(path: PathLike) -> None:
-    """Refuse an extension that names no track format. Call it before the work, not after."""
-    if not Path(path).name.lower().endswith(_TABLE_SUFFIXES + _MAP_SUFFIXES):
-        raise InputError(f"{path}: a track's name must end in one of {', '.join(_TABLE_SUFFIXES + _MAP_SUFFIXES)}")
-
-
 def write_track(track: Track, path: PathLike) -> None:
-    """Write CSV, Parquet, GeoJSON, GPX or KML. The map formats leave out rows with no position."""
-    check_track_path(path)
+    """Write CSV, Parquet, GeoJSON, GPX, KML or GeoPackage. The map formats leave out rows with no position."""
+    TRACK.check_name(path)
     suffix = Path(path).suffix.lower()
     # A millimetre is finer than any fix, and halves the file.
     table = track.table.fill_nan(None).with_columns(pl.col("lat", "lon").round(8), pl.col(_FIGURES).round(3))
     if suffix not in _MAP_SUFFIXES:
         write_table(table, path)
         return
-    from cellfix.formats.tracks.map_formats import WRITERS
+    from cellfix.formats.tracks.map_formats import write_track_map
 
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as stream:
-        stream.writelines(WRITERS[suffix](table))
+    write_track_map(table, Path(path))
 
 
 def read_track(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> Track:

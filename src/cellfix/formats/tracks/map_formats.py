@@ -11,11 +11,13 @@ import polars as pl
 
 from cellfix.errors import InputError
 from cellfix.formats.geojson import read_features
+from cellfix.formats.gis import read_layer_points, write_points
 from cellfix.formats.gnss.gpx import read_gpx
 from cellfix.formats.plain import ISO_TIME
 from cellfix.formats.tables.records import records_table
 from cellfix.formats.tables.table import Table
 from cellfix.formats.xml_points import read_points
+from cellfix.storage import replacing
 from cellfix.tracking.track import TRACK_SCHEMA
 
 _DETAILS = [name for name in TRACK_SCHEMA if name not in ("time", "lat", "lon")]
@@ -80,13 +82,25 @@ def _kml(table: pl.DataFrame) -> Iterator[str]:
     yield "</Document></kml>\n"
 
 
-WRITERS: dict[str, Callable[[pl.DataFrame], Iterator[str]]] = {".geojson": _geojson, ".gpx": _gpx, ".kml": _kml}
+_WRITERS: dict[str, Callable[[pl.DataFrame], Iterator[str]]] = {".geojson": _geojson, ".gpx": _gpx, ".kml": _kml}
+
+
+def write_track_map(table: pl.DataFrame, path: Path) -> None:
+    """Write the rows that have a position."""
+    with replacing(path) as temporary:
+        if writer := _WRITERS.get(path.suffix.lower()):
+            with temporary.open("w", encoding="utf-8") as stream:
+                stream.writelines(writer(table))
+        else:
+            write_points(table.drop_nulls(["lat", "lon"]), temporary, "track")
 
 
 def read_track_map(path: Path) -> Table:
     """The timed points of a track that was written in one of these formats."""
     if path.suffix.lower() == ".gpx":
         return read_gpx(path, _DETAILS)
+    if path.suffix.lower() == ".gpkg":
+        return records_table(path, TRACK_SCHEMA.names(), enumerate(read_layer_points(path), 1), "feature")
     if path.suffix.lower() == ".kml":
         return records_table(path, TRACK_SCHEMA.names(), _kml_points(path), "placemark")
     return records_table(path, TRACK_SCHEMA.names(), _geojson_points(path), "feature")
