@@ -56,11 +56,10 @@ def test_repeated_shuffled_and_split_rows_give_the_clean_track(town_files, tmp_p
     assert cellfix.track(halves, cells, beam_map).table.equals(clean.table)
 
 
-def test_fixes_must_say_whose_they_are_and_share_the_logs_time(town_files, tmp_path):
+def test_fixes_must_share_the_logs_devices_time_and_place(town_files, tmp_path):
     folder, (_, cells, _, beam_map) = town_files
     fixes = pl.read_csv(folder / "fixes.csv", try_parse_dates=True)
     for changed, cause in [
-        (fixes.drop("device"), "name no device"),
         (fixes.with_columns(pl.col("device") + "x"), "are not the log's"),
         (fixes.with_columns(pl.col("time").dt.offset_by("5h")), "--time-offset=18000"),
         (fixes.rename({"lat": "lon", "lon": "lat"}), "swapped"),

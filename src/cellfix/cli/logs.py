@@ -17,7 +17,7 @@ app = typer.Typer()
 
 @app.command()
 def check(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="A beam log.")],
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A radio log.")],
     cells: Annotated[Path | None, typer.Option(help="A cell sheet, to find the PCIs that it lacks.")] = None,
     beam_map: Annotated[Path | None, typer.Option(help="A beam map, to find the beams that it lacks.")] = None,
     as_json: AsJson = False,
@@ -29,7 +29,7 @@ def check(
     encoding: Encodings = None,
     crs: Crs = None,
 ) -> None:
-    """Say what a beam log holds, and whether it can give a track."""
+    """Say what a log holds, and whether it can give a track."""
     from cellfix.workflows.check import check_log
 
     result = check_log(
@@ -53,7 +53,7 @@ def _counted(counts: dict[str, int] | None) -> str | None:
 def _describe(result: "LogCheck") -> str:
     from cellfix.workflows.check import GAP_S
 
-    neighbours = f", and {result.neighbour_reports:,} of neighbours" if result.neighbour_reports else ""
+    neighbours = f", and {result.neighbour_reports:,} of other cells" if result.neighbour_reports else ""
     lines = {
         "Format": result.format,
         "Devices": result.devices,

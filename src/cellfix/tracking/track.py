@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -32,3 +33,7 @@ class Track:
     skipped: Counter[str] = field(default_factory=Counter)  # measurements left out, by reason
     failed: dict[str, str] = field(default_factory=dict)  # logs or devices that gave no track, with the cause
     findings: dict[str, list[Finding]] = field(default_factory=dict)  # of the devices that have any
+
+    def to_pandas(self) -> Any:
+        """The table as a pandas data frame."""
+        return self.table.to_pandas()

@@ -1,21 +1,25 @@
 """Can this log work? What it holds, and what the cell sheet and beam map lack for it."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from cellfix.errors import InputError
 from cellfix.formats.logs import read_log_rows
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
-from cellfix.formats.site.cells import read_cells
+from cellfix.formats.tables.reader import Source, source_path
 from cellfix.maps.map import BeamMap
-from cellfix.maps.reports import MMWAVE_MIN_ARFCN, NR
-from cellfix.site.cells import NO_ARFCN, Cells
+from cellfix.maps.reports import MMWAVE_MIN_ARFCN, NR, ReportLog, Reports, strongest_beams
+from cellfix.site.cells import FARTHEST_CELL_M, NO_ARFCN, Cells
+from cellfix.site.frame import bearing_and_distance
 from cellfix.storage import PathLike
+from cellfix.tracking.world import World
+from cellfix.workflows.inputs import load_site
 from cellfix.workflows.overlap import require_unswapped
 
 GAP_S = 5.0
+_TRIAL_DEVICES, _TRIAL_REPORTS = 8, 300
 _LARGE_SHARE = 0.2  # of reports, past which a loss is worth a warning
 
 
@@ -25,8 +29,8 @@ class LogCheck:
 
     format: str
     devices: int
-    reports: int  # of the serving cell; in a table, every row counts as such
-    neighbour_reports: int
+    reports: int  # of the serving cell; every row of a table that does not say
+    neighbour_reports: int  # of all other cells and carriers
     pcis: list[int]  # of the serving cells
     beams: list[int]
     duration_s: float  # summed over devices
@@ -46,12 +50,9 @@ class LogCheck:
 
 
 def check_log(
-    log: PathLike,
-    cells: PathLike | None = None,
-    beam_map: PathLike | None = None,
-    options: ReadOptions = DEFAULT_OPTIONS,
+    log: Source, cells: Source | None = None, beam_map: PathLike | None = None, options: ReadOptions = DEFAULT_OPTIONS
 ) -> LogCheck:
-    """Describe a beam log. It needs no zone, because it reports no time of day."""
+    """Describe a log. It needs no zone, because it reports no time of day."""
     rows = read_log_rows(log, options)
     frame = rows.frame
     serving, arfcn = frame.filter("serving"), frame.filter(rat=NR)["arfcn"].to_numpy()
@@ -74,56 +75,88 @@ def check_log(
         zone_known=rows.zone_fault is None,
         dropped=dict(rows.dropped.most_common()),
     )
-    sheet = None
-    if cells is not None:
-        sheet = read_cells(cells, options)
-        require_unswapped(str(log), frame["lat"], frame["lon"], str(cells), sheet.lat, sheet.lon)
+    sheet, loaded_map, _ = load_site(cells, beam_map, None, options)
+    if sheet is not None:
+        require_unswapped(str(source_path(log)), frame["lat"], frame["lon"], "the cell sheet", sheet.lat, sheet.lon)
         result.cells_dropped = dict(sheet.dropped.most_common())
-    _match(result, frame.filter(pl.col("ssb") >= 0) if sheet or beam_map else frame, sheet, beam_map)
-    result.warnings = _warnings(result, options)
+    reports, result.usable_reports = rows.to_log(), len(frame)
+    has_map = loaded_map is not None or (sheet is not None and any(sheet.beam_map))
+    offered = len(frame) if sheet is None and not has_map else _match_beams(result, reports, sheet, loaded_map)
+    result.warnings = _warnings(result, offered, options) + (
+        _trial(reports, sheet, loaded_map, options) if has_map else []
+    )
+    if sheet is not None and (distance_m := _distance_to_cells_m(frame, sheet)) > FARTHEST_CELL_M:
+        result.warnings.insert(0, f"The log's positions are {distance_m / 1e3:,.1f} km from the sheet's nearest cell.")
     return result
 
 
-def _match(result: LogCheck, frame: pl.DataFrame, sheet: Cells | None, default_map: PathLike | None) -> None:
-    """Count the reports that have a cell in the sheet and a beam in that cell's map."""
-    maps: dict[str, BeamMap] = {}
-    missing_pcis, missing_beams, fates = set(), set(), Counter[str]()
-    for pci, arfcn, beams in frame.group_by("pci", "arfcn").agg("ssb").iter_rows():
-        ssb = np.array(beams)
-        own_maps = {""} if sheet is None else {sheet.beam_map[row] for row in sheet.candidates(pci, arfcn)}
-        if not own_maps:
+def _distance_to_cells_m(frame: pl.DataFrame, sheet: Cells) -> float:
+    places = frame.select("lat", "lon").drop_nans()
+    places = places.gather_every(len(places) // 20 + 1).rows()
+    return min((bearing_and_distance(*place, sheet.lat, sheet.lon)[1].min() for place in places), default=0.0)
+
+
+def _match_beams(result: LogCheck, log: ReportLog, sheet: Cells | None, beam_map: BeamMap | None) -> int:
+    """Count the beams that have a cell in the sheet and a place in its map. Returns how many there are in all."""
+    beams = Reports.merged([strongest_beams(reports) for reports in log.devices.values()])
+    world = World.of(sheet, beam_map) if sheet is not None and (beam_map or any(sheet.beam_map)) else None
+    missing_pcis, missing_beams, usable, other_band = set(), set(), 0, 0
+    groups = pl.DataFrame({"pci": beams.pci, "arfcn": beams.arfcn, "ssb": beams.ssb}).group_by("pci", "arfcn")
+    for pci, arfcn, heard in groups.agg("ssb").iter_rows():
+        if sheet is not None and not len(sheet.candidates(pci, arfcn)):
             missing_pcis.add(pci)
-            continue
-        paths = [own or str(default_map or "") for own in own_maps]
-        if not all(paths):
-            fates["usable"] += len(ssb)
-            continue
-        maps |= {path: BeamMap.load(path) for path in paths if path not in maps}
-        in_band = [maps[path] for path in paths if maps[path].accepts(np.array([arfcn]))[0]]
-        if not in_band:
-            fates["other band"] += len(ssb)
-            continue
-        seen = np.any([each.seen for each in in_band], axis=0)[ssb]
-        missing_beams.update(ssb[~seen].tolist())
-        fates["usable"] += int(seen.sum())
-    result.usable_reports = fates["usable"]
+        elif not (world or beam_map):
+            usable += len(heard)
+        elif maps := _maps_for(pci, arfcn, world, beam_map):
+            seen = np.any([each.seen for each in maps], axis=0)[heard]
+            missing_beams.update(np.array(heard)[~seen].tolist())
+            usable += int(seen.sum())
+        else:
+            other_band += len(heard)
+    result.usable_reports = usable
     if sheet is not None:
         result.missing_pcis = sorted(missing_pcis)
-    if maps:
-        result.missing_beams, result.other_band_reports = sorted(missing_beams), fates["other band"]
+    if world or beam_map:
+        result.missing_beams, result.other_band_reports = sorted(missing_beams), other_band
+    return len(beams)
 
 
-def _warnings(result: LogCheck, options: ReadOptions) -> list[str]:
-    total = result.reports + result.neighbour_reports
+def _maps_for(pci: int, arfcn: int, world: World | None, beam_map: BeamMap | None) -> list[BeamMap]:
+    if world:
+        return [world.map_of(row) for row in world.candidates(pci, arfcn)[0]]
+    return [beam_map] if beam_map and beam_map.accepts(arfcn) else []
+
+
+def _trial(log: ReportLog, sheet: Cells | None, beam_map: BeamMap | None, options: ReadOptions) -> list[str]:
+    """Track the start, middle and end of some devices, so that what `track` refuses is never approved here."""
+    from cellfix.workflows.track import track  # only a trial needs Numba
+
+    devices = {}
+    for name in list(log.devices)[:: len(log.devices) // _TRIAL_DEVICES + 1]:
+        count = len(log.devices[name])
+        rows = np.add.outer(np.linspace(0, max(count - _TRIAL_REPORTS, 0), 3, dtype=int), np.arange(_TRIAL_REPORTS))
+        devices[name] = log.devices[name][np.unique(rows[rows < count])]
+    options = replace(
+        options, own_positions=options.own_positions and any(np.isfinite(each.lat).any() for each in devices.values())
+    )
+    try:
+        causes = list(track(ReportLog(devices), sheet, beam_map, options=options).failed.values())
+    except InputError as fault:
+        causes = str(fault).splitlines()
+    return [f"A trial of tracking failed: {cause}." for cause in causes[:3]]
+
+
+def _warnings(result: LogCheck, offered: int, options: ReadOptions) -> list[str]:
+    usable = result.usable_reports / max(offered, 1)
     warnings = {
         "No report can be used: check that the cell sheet and the beam map are for this network and band.": (
             result.usable_reports == 0
         ),
-        f"Only {result.usable_reports / total:.0%} of the reports have both a listed cell and a surveyed beam.": (
-            0 < result.usable_reports < (1 - _LARGE_SHARE) * total
+        f"Only {usable:.0%} of the reports have both a listed cell and a surveyed beam.": (
+            0 < usable < 1 - _LARGE_SHARE
         ),
-        "Most reports are below 24 GHz, where a cell has at most 8 wide beams: expect a coarse track.": (
-            result.mmwave_share is not None and result.mmwave_share < 0.5
+        "Most reports are below 24 GHz, where a cell has at most 8 wide beams: angles will be coarse.": (
+            bool(result.beams) and result.mmwave_share is not None and result.mmwave_share < 0.5
         ),
         "The log has one cell and one beam throughout, which says little about any movement.": (
             len(result.pcis) == len(result.beams) == 1 and not result.neighbour_reports

@@ -15,16 +15,16 @@ from cellfix.evaluation.scores import (
 from cellfix.formats.csi.local_positions import LocalPositions, has_local_positions, read_local_positions
 from cellfix.formats.gnss import read_fixes
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
+from cellfix.formats.tables.reader import Source, source_path
 from cellfix.formats.tracks import read_track
 from cellfix.site.frame import Floats
-from cellfix.storage import PathLike
 from cellfix.tracking.fixes import FixLog
 from cellfix.tracking.track import Track
 from cellfix.workflows.overlap import require_overlap, require_unswapped
 
 
 def evaluate_files(
-    track: PathLike, truth: PathLike, gnss: PathLike | None = None, options: ReadOptions = DEFAULT_OPTIONS
+    track: Source, truth: Source, gnss: Source | None = None, options: ReadOptions = DEFAULT_OPTIONS
 ) -> Scores:
     """Score a track by time; or, if both files have x_m and y_m, CSI fixes in those."""
     if gnss is None and has_local_positions(track, options) and has_local_positions(truth, options):
@@ -34,35 +34,41 @@ def evaluate_files(
     return evaluate(result, true_fixes, None if gnss is None else read_beside(result, track, gnss, options))
 
 
-def read_samples(fixes: PathLike, truth: PathLike, options: ReadOptions) -> tuple[Floats, Floats, Floats]:
+def read_samples(fixes: Source, truth: Source, options: ReadOptions) -> tuple[Floats, Floats, Floats]:
     """CSI fixes, their radii and their true positions: by time if both files have times, and else by row."""
     found, true = read_local_positions(fixes, options), read_local_positions(truth, options)
     position_m, radius95_m, true_m = found.position_m, found.radius95_m, true.position_m
     if found.time_s is not None and true.time_s is not None:
         time_s = found.time_s + options.time_offset_s
         require_overlap(
-            str(fixes), time_s[~np.isnan(time_s)], str(truth), true.time_s[~np.isnan(true.time_s)], lead_s=0.001
+            str(source_path(fixes)),
+            time_s[~np.isnan(time_s)],
+            str(source_path(truth)),
+            true.time_s[~np.isnan(true.time_s)],
+            lead_s=0.001,
         )
         if not np.array_equal(time_s, true.time_s) or (true.device != found.device).any():
             true_m = _true_at(time_s, found.device, true.time_s, true, truth)
     elif len(position_m) != len(true_m):
         raise InputError(
-            f"{fixes} has {len(position_m):,} rows and {truth} has {len(true_m):,}; without times in both, they are "
-            "matched in order"
+            f"{source_path(fixes)} has {len(position_m):,} rows and {source_path(truth)} has {len(true_m):,}; "
+            "without times in both, they are matched in order"
         )
     if np.isnan(true_m[:, :2]).any(axis=1).all():
-        raise InputError(f"{truth}: it holds no position for any of the samples")
+        raise InputError(f"{source_path(truth)}: it holds no position for any of the samples")
     return position_m, radius95_m, true_m
 
 
-def _true_at(time_s: Floats, devices: np.ndarray, true_s: Floats, true: LocalPositions, path: PathLike) -> Floats:
+def _true_at(time_s: Floats, devices: np.ndarray, true_s: Floats, true: LocalPositions, path: Source) -> Floats:
     """Each sample's true position, between the rows around its time. NaN where the truth has a gap."""
     true_m, by_name = np.full((len(time_s), 3), np.nan), len({*true.device}) > 1 or len({*devices}) > 1
     for device in set(devices):
         rows = np.flatnonzero(((true.device == device) | (not by_name)) & ~np.isnan(true_s + true.position_m[:, 0]))
         rows, samples = rows[np.argsort(true_s[rows])], devices == device
         if ((np.diff(true_s[rows]) == 0) & np.diff(true.position_m[rows, :2], axis=0).any(axis=1)).any():
-            raise InputError(f"{path}: it has two positions at one time; name each row's device in both files")
+            raise InputError(
+                f"{source_path(path)}: it has two positions at one time; name each row's device in both files"
+            )
         if len(rows):
             edges_s = np.concatenate([[-np.inf], true_s[rows], [np.inf]])
             after = np.searchsorted(edges_s, time_s[samples] + CLOCK_SLACK_S).clip(1, len(rows) + 1)
@@ -74,11 +80,13 @@ def _true_at(time_s: Floats, devices: np.ndarray, true_s: Floats, true: LocalPos
     return true_m
 
 
-def read_beside(track: Track, track_path: PathLike, path: PathLike, options: ReadOptions) -> FixLog:
+def read_beside(track: Track, track_path: Source, path: Source, options: ReadOptions) -> FixLog:
     """Read truth or GNSS, and make sure that it is of the track's devices, time and place."""
     log, table = read_fixes(path, options), track.table
     devices = fixes_by_device(track, log).values()
     time_s, lat, lon = (np.concatenate([getattr(each, name) for each in devices]) for name in ("time_s", "lat", "lon"))
-    require_overlap(str(track_path), track_times_s(table), str(path), time_s, lead_s=0.001)
-    require_unswapped(str(track_path), table["lat"].to_numpy(), table["lon"].to_numpy(), str(path), lat, lon)
+    require_overlap(str(source_path(track_path)), track_times_s(table), log.source, time_s, lead_s=0.001)
+    require_unswapped(
+        str(source_path(track_path)), table["lat"].to_numpy(), table["lon"].to_numpy(), log.source, lat, lon
+    )
     return log

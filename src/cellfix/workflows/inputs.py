@@ -1,12 +1,16 @@
-"""Workflows take either a file or what its reader gives."""
+"""Workflows take a file, a folder of files, a data frame, or what a reader gives."""
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from cellfix.errors import InputError
 from cellfix.formats.options import ReadOptions
+from cellfix.formats.outputs import MAP, PICTURE, REPORT, TRACK
 from cellfix.formats.site.buildings import read_buildings
 from cellfix.formats.site.cells import read_cells
+from cellfix.formats.tables.reader import Source
 from cellfix.maps.map import BeamMap
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
@@ -14,19 +18,36 @@ from cellfix.storage import PathLike
 
 
 def as_list(items: object) -> list[Any]:
-    """One item or several, as a list."""
-    return list(items) if isinstance(items, Sequence) and not isinstance(items, str) else [items]
+    """One item or several, as a list in which each folder has become its files."""
+    several = items if isinstance(items, Sequence) and not isinstance(items, str) else [items]
+    return [each for item in several for each in _files_of(item)]
+
+
+def _files_of(item: object) -> list[Any]:
+    """Of a folder and those inside it, but for hidden files and our own results."""
+    if not isinstance(item, str | os.PathLike) or not Path(item).is_dir():
+        return [item]
+    files = [
+        file
+        for file in sorted(Path(item).rglob("*"))
+        if file.is_file()
+        and not any(part.startswith(".") for part in file.relative_to(item).parts)
+        and not any(kind.is_at(file) for kind in (TRACK, MAP, REPORT, PICTURE))
+    ]
+    if not files:
+        raise InputError(f"{item}: the folder holds no file to read")
+    return files
 
 
 def load_site(
-    cells: PathLike | Cells | None,
+    cells: Source | Cells | None,
     beam_map: PathLike | BeamMap | None,
     buildings: PathLike | Buildings | None,
     options: ReadOptions,
 ) -> tuple[Cells | None, BeamMap | None, Buildings | None]:
     """Read whichever of these are files."""
     return (
-        read_cells(cells, options) if isinstance(cells, str | os.PathLike) else cells,
+        cells if cells is None or isinstance(cells, Cells) else read_cells(cells, options),
         BeamMap.load(beam_map) if isinstance(beam_map, str | os.PathLike) else beam_map,
         read_buildings(buildings) if isinstance(buildings, str | os.PathLike) else buildings,
     )

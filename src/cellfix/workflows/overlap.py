@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cellfix.errors import InputError
-from cellfix.formats.tables.times import format_time
+from cellfix.formats.tables.times import ROLLOVER_S, format_time
 from cellfix.site.frame import bearing_and_distance
 
 START_FIX_LEAD_S = 120.0  # a fix this long before a log still says where it starts
@@ -27,6 +27,8 @@ def require_overlap(
     first, second = np.asarray(first_times_s, float), np.asarray(second_times_s, float)
     if not first.size or not second.size or (second.min() <= first.max() and second.max() >= first.min() - lead_s):
         return
+    if abs(first.min() - second.min() - ROLLOVER_S) < 30 * 86_400:
+        raise InputError(f"{second_name}: its dates are 1,024 weeks early; the receiver missed a GPS week rollover")
     offset_s, cause = _likely_offset(first, second, lead_s)
     raise InputError(
         f"{first_name} ({format_time(first.min())} to {format_time(first.max())}) and {second_name} "

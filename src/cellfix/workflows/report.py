@@ -1,6 +1,5 @@
 """Writing the HTML report."""
 
-from pathlib import Path
 from typing import Any
 
 from cellfix.errors import InputError
@@ -11,6 +10,7 @@ from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.outputs import REPORT
 from cellfix.formats.site.buildings import read_buildings
 from cellfix.formats.site.cells import read_cells
+from cellfix.formats.tables.reader import Source, source_path
 from cellfix.formats.tracks import read_track
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
@@ -38,30 +38,32 @@ def write_report(
 
 
 def report_files(
-    track: PathLike,
+    track: Source,
     output: PathLike,
     *,
-    truth: PathLike | None = None,
-    gnss: PathLike | None = None,
-    cells: PathLike | None = None,
+    truth: Source | None = None,
+    gnss: Source | None = None,
+    cells: Source | None = None,
     buildings: PathLike | None = None,
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Write the report of a track file; or the error map of CSI fixes, if all the files given are in x_m and y_m."""
-    title = Path(track).name
-    if not (gnss or cells or buildings) and all(has_local_positions(path, options) for path in (track, truth or track)):
-        samples = read_samples(track, truth, options) if truth else (*read_local_positions(track, options)[:2], None)
+    title, positions = source_path(track).name, [each for each in (track, truth) if each is not None]
+    if gnss is cells is buildings is None and all(has_local_positions(each, options) for each in positions):
+        samples = (
+            (*read_local_positions(track, options)[:2], None) if truth is None else read_samples(track, truth, options)
+        )
         _write_page(output, title, samples_data(*samples))
         return
     result = read_track(track, options)
-    sheet = read_cells(cells, options) if cells else None
+    sheet = read_cells(cells, options) if cells is not None else None
     if sheet:
-        require_unswapped(str(track), result.table["lat"], result.table["lon"], str(cells), sheet.lat, sheet.lon)
+        require_unswapped(title, result.table["lat"], result.table["lon"], "the cell sheet", sheet.lat, sheet.lon)
     write_report(
         result,
         output,
-        truth=read_beside(result, track, truth, options) if truth else None,
-        gnss=read_beside(result, track, gnss, options) if gnss else None,
+        truth=read_beside(result, track, truth, options) if truth is not None else None,
+        gnss=read_beside(result, track, gnss, options) if gnss is not None else None,
         cells=sheet,
         buildings=read_buildings(buildings) if buildings else None,
         title=title,

@@ -14,6 +14,7 @@ from cellfix.formats.options import DATE_ORDERS, parse_zone
 
 GPS_AHEAD_OF_UTC_S = 18.0  # the leap seconds since 1980; unchanged since 2017, before 5G
 WEEK_S = 604_800
+ROLLOVER_S = 1024 * WEEK_S  # GPS counts its weeks in ten bits
 GPS_EPOCH_S = 315_964_800  # 1980-01-06
 LAST_TIME_S = 4_102_444_800  # the year 2100
 NO_ZONE = "the time has no zone; say which it is in, as in --zone UTC or --zone America/Chicago"
