@@ -12,7 +12,7 @@ from collections import Counter
 import polars as pl
 import pynmea2
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cellfix
@@ -41,6 +41,48 @@ def test_live_output_equals_the_batch_track(command, town_files, tmp_path, spell
     live = pl.read_ndjson(command("live", *site, input=text[spelling]).stdout.encode())
     cellfix.write_track(cellfix.track(folder / "beams.csv", site[1], site[3]), tmp_path / "track.csv")
     assert live.unique(["device", "time"], keep="last", maintain_order=True).equals(pl.read_csv(tmp_path / "track.csv"))
+
+
+LINES = st.tuples(
+    st.sampled_from([0, 0.25, 1]),
+    st.sampled_from(["a", "b\xa0c", "b c"]),
+    st.integers(0, 30),
+    st.sampled_from(["", "-80.5", "-91 dBm", "#N/A"]),
+    st.sampled_from([None, 0, 1, 2, "0", "NA"]),
+)
+
+
+@settings(max_examples=15)
+@given(st.lists(LINES, min_size=1, max_size=12), st.sampled_from(",;\t|"), st.sampled_from([40, 200, 10**6]))
+def test_the_same_rows_give_the_same_track_from_a_file_and_a_stream(town_files, lines, separator, piece):
+    folder, (_, cells, _, beam_map) = town_files
+    beams, (lat, lon) = pl.read_csv(folder / "beams.csv"), pl.read_csv(folder / "fixes.csv")["lat", "lon"].row(0)
+    rows, second = [("UE Name", "Date", "Time", "PCI", "SSB Idx", "SS-RSRP", "Lat", "Lon")], 0
+    for step_s, device, beam, power, place in [(1, name, 0, "", 0) for name in ("a", "b c")] + lines:
+        second += step_s
+        place = place if step_s else None  # track takes a fix before the beams of its time, as a stream cannot
+        position = (lat + place * 1e-5, lon) if isinstance(place, int) else (place or "",) * 2
+        rows.append((device, "15.01.2027", f"09:00:{second:05.2f}", *beams["pci", "ssb"].row(beam), power, *position))
+    (path := folder.parent / "rows.txt").write_text(
+        "".join(separator.join(map(str, row)) + "\n" for row in rows), "utf-8"
+    )
+    options, site = (
+        ReadOptions("+01:00", own_positions=True),
+        (cellfix.read_cells(cells), cellfix.BeamMap.load(beam_map)),
+    )
+    with path.open("rb") as file:
+        fixes = follow(StreamReader(options).read(lambda size: file.read(piece)), Tracker(*site), Counter())
+        live = {(name, fix.time_s): fix[1:5] for name, fix in fixes}
+    table = cellfix.track(path, *site, options=options).table.with_columns(pl.col("time").dt.epoch("us") / 1e6)
+    batch = {row[:2]: row[2:6] for row in table.rows()}
+    assert live and live == {key: batch[key] for key in live}
+
+
+def test_senders_may_write_their_times_differently_and_a_bad_line_costs_only_itself():
+    times = ["1800000000", "2027-01-15T08:00:01Z", "soon", "1800000002000", "2027-01-15 08:00:03+00:00"]
+    found, dropped = read("device,time,pci\n" + "".join(f"{'a' * (len(time) > 10)},{time},7\n" for time in times))
+    assert [(name, beam.time_s - 1.8e9) for name, beam in found] == [("live", 0), ("a", 1), ("a", 2), ("a", 3)]
+    assert dropped.total() == 1
 
 
 def test_late_malformed_and_leaping_lines_are_counted_and_change_nothing(command, town_files):

@@ -102,6 +102,8 @@ SAMPLES = {
     "fixes.gpx": '<?xml version="1.0"?><gpx version="1.0" xmlns="http://www.topografix.com/GPX/1/0">'
     '<time>2030-01-01T00:00:00Z</time><wpt lat="1" lon="2"/><trk><trkseg>'
     '<trkpt lat="42.3" lon="-71.1"><time>2024-05-31T14:03:20</time></trkpt></trkseg></trk></gpx>',
+    "fixes.pos": "%  GPST  latitude(deg) longitude(deg) height(m) Q ns sdn(m) sde(m)\n"
+    "2024/05/31 14:03:38.000  42.3  -71.1  -18.9  2  11  0.4  0.3\n2024/05/31 14:03:39.000  43  -71  0  7  0  9  9\n",
     "buildings.geojson": '{"type":"FeatureCollection","features":[{"properties":{"building":"yes"},"geometry":'
     '{"type":"MultiPolygon","coordinates":[[[[0,0],[4,0],[4,4],[0,4],[0,0]],[[1,1],[2,1],[2,2],[1,2],[1,1]]],'
     '[[[5,0,9],[7,2,9],[7,0,9],[5,2,9],[5,0,9]]]]}},{"geometry":{"type":"Point","coordinates":[1,1]}},{"geometry":null},'
@@ -119,6 +121,11 @@ def sample(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def nmea():
+    return lambda *bodies: "".join(map(sentence, bodies))
 
 
 @pytest.fixture

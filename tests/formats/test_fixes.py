@@ -83,3 +83,42 @@ def test_unusable_xml_is_refused(tmp_path, content, cause):
     (tmp_path / "a.gpx").write_text(content)
     with pytest.raises(InputError, match=cause):
         read_fixes(tmp_path / "a.gpx")
+
+
+PLACE, ELSEWHERE = "4218.000,N,07106.000,W", "4300.000,N,07106.000,W"
+ONE_MEASURED_FIX = {
+    "gns": [
+        f"GNGNS,140320,{PLACE},AN,12,0.9,1,1,,",
+        "GNZDA,140320,31,05,2024,,",
+        f"GNGNS,140321,{ELSEWHERE},EN,0,,,,,",
+    ],
+    "gll": [f"INGLL,{PLACE},140320,A,A", "INZDA,140320,31,05,2024,,", f"INGLL,{ELSEWHERE},140321,A,S"],
+    "estimated": [
+        *(f"BDRMC,140320,A,{PLACE},0,,310524,,,D", f"BDRMC,140321,A,{ELSEWHERE},0,,310524,,"),
+        *(f"BDGGA,140321,{ELSEWHERE},6,9,1,1,M,1,M,,", f"BDRMC,140322,V,{ELSEWHERE},0,,310524,,,N"),
+        f"BDGGA,140322,{ELSEWHERE},1,9,1,1,M,1,M,,",
+    ],
+    "mock": "# Fix,Provider,Latitude,Longitude,UnixTimeMillis,MockLocation\n"
+    "Fix,GPS,42.3,-71.1,1717164200000,0\nFix,GPS,43,-71,1717164201000,1\n",
+    "hemisphere columns": "DATE,TIME,VALID,LATITUDE,N/S,LONGITUDE,E/W\n"
+    "2024/05/31,14:03:19,No fix,43,N,71,W\n2024/05/31,14:03:20,SPS,42.3,N,71.1,W\n",
+    "columbus": "INDEX,DATE,TIME,LATITUDE N/S,LONGITUDE E/W\n1\0\0,240531,140320,42.300000N,071.100000W\n",
+    "rtklib": "%  GPST  latitude(deg) longitude(deg)\n2024/05/31 14:03:38.0 42.3 -71.1 9 2 11 0.4 0.3\n"
+    "2024/05/31 14:03:39.0 43 -71 9 7 0 9 9\n",
+    "rtklib by weeks": "%  GPST  latitude(d'\") longitude(d'\")\n2316 482618.0 42 18 00.0 -71 06 00.0 9 1 11 0.4 0.3\n",
+}
+
+
+@pytest.mark.parametrize("kind", ONE_MEASURED_FIX)
+def test_each_receivers_measured_fixes_are_read_in_utc_and_no_others(tmp_path, nmea, kind):
+    content = ONE_MEASURED_FIX[kind]
+    (tmp_path / "a").write_text(content if isinstance(content, str) else nmea(*content))
+    (fixes,) = read_fixes(tmp_path / "a", ReadOptions(zone="UTC")).devices.values()
+    assert (*fixes.time_s - 1_717_164_200, *fixes.lat, *fixes.lon) == pytest.approx((0, 42.3, -71.1))
+
+
+def test_a_gpx_points_hdop_widens_its_error(tmp_path):
+    point = '<trkpt lat="1" lon="2"><time>2024-05-31T14:03:2{0}Z</time><hdop>{0}</hdop></trkpt>'
+    (tmp_path / "a").write_text(f"<gpx><trk><trkseg>{point.format(1)}{point.format(8)}</trkseg></trk></gpx>")
+    (fixes,) = read_fixes(tmp_path / "a").devices.values()
+    assert fixes.covariance_m2[1, 0, 0] / fixes.covariance_m2[0, 0, 0] == pytest.approx((40 / 10) ** 2)

@@ -60,7 +60,7 @@ def fuzz(path, read):
 
 READERS = {
     **dict.fromkeys(["log.csv", "log.pcap", "log.xml"], check_log),
-    **dict.fromkeys(["fixes.csv", "fixes.nmea", "fixes.txt", "fixes.gpx"], check_fixes),
+    **dict.fromkeys(["fixes.csv", "fixes.nmea", "fixes.txt", "fixes.gpx", "fixes.pos"], check_fixes),
     "cells.csv": read_cells,
     "survey.csv": read_surveys,
     "buildings.geojson": read_buildings,

@@ -11,6 +11,7 @@ from cellfix.errors import InputError
 from cellfix.formats.options import ReadOptions
 from cellfix.formats.tables import delimited
 from cellfix.formats.tables.clocks import read_times
+from cellfix.formats.tables.devices import read_devices
 from cellfix.formats.tables.reader import read_table
 
 CLEAN = "time,lat,pci\n2024-05-31T14:03:20.5Z,42.35,7\n2024-05-31T14:03:21Z,-0.125,1007\n"
@@ -43,6 +44,15 @@ SAVED = {
     "joined files": CLEAN.replace(",7\n", ",7\ntime,lat,pci\n"),
     "statistics": CLEAN + "Count,2,2\nAverage,21.1,507.5\n",
     "date apart": "Date,Time,lat,pci\n31.05.2024,14:03:20.5Z,42.35,7\n31.05.2024,14:03:21Z,-0.125,1007\n",
+    "a row of units": CLEAN.replace("pci\n", "pci\nUTC,[deg],-\n"),
+    "hemispheres": CLEAN.replace("42.35", "42.35N").replace("-0.125", "S 0.125"),
+    "minutes and seconds": CLEAN.replace("42.35", "42°21'00.0\"N").replace("-0.125", "0° 7.5' S"),
+    "padding with NUL": CLEAN.replace(",7", ",7\0\0"),
+    "an elapsed time first": "Time,Timestamp,lat,pci\n0,1717164200.5,42.35,7\n0.5,1717164201,-0.125,1007\n",
+    "hhmmss beside a date": "date,utc,lat,pci\n2024-05-31,140320.5,42.35,7\n2024-05-31,140321,-0.125,1007\n",
+    "the year first": CLEAN.replace("2024-05-31T", "24/05/31 ").replace("Z", "").replace("time", "time_utc"),
+    "the GPS epoch": "millisSinceGpsEpoch,lat,pci\n1401199418500,42.35,7\n1401199419000,-0.125,1007\n",
+    "headers that agree": "time,lat,Latitude,pci\n1717164200.5,42.35,42.350,7\n1717164201,,-0.125,1007\n",
     "milliseconds": "time,lat,pci\n1717164200500,42.35,7\n1717164201000,-0.125,1007\n",
 }
 
@@ -89,8 +99,14 @@ REFUSED = {
     "cut the seconds off": "time,lat,pci\n5/31/2024 14:03,1,1\n5/31/2024 14:03,1,1\n",
     "rounded the times": "time,lat,pci\n1.72E+09,1,1\n1.72E+09,1,1\n",
     "day number": "time,lat,pci\n45443.58564,1,1\n45443.58566,1,1\n",
+    "'Latitude' says otherwise; choose with --column lat": "time,lat,Latitude,pci\n1,42.35,42.36,7\n",
+    "or degrees N or S": CLEAN.replace("42.35", "42.35E"),
+    "line 3: the file is cut off in this": "time,pci,lat\n1,7,42.3601\n2,7,42.3",
+    "the '.' could mark decimals or thousands": "time;lat;pci\n1;42,35;1.200\n",
+    "more than one order": CLEAN.replace("2024-05-31T", "21/05/24 "),
+    "beside a date": "date,time,lat,pci\n2024-05-31,50999,1,1\n",
     "is empty": "\n",
-    "not UTF-8": CLEAN.encode("utf-16"),
+    "--encoding": CLEAN.encode("utf-16"),
     "gzip data is cut off": gzip.compress(CLEAN.encode())[:-12],
 }
 
@@ -101,6 +117,35 @@ def test_a_bad_or_ambiguous_file_is_refused_with_the_cause(path, cause):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(InputError, match=f"{re.escape(path.name)}.*{re.escape(cause)}"):
         values(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "windows-1252"])
+def test_a_table_in_another_encoding_is_read_once_that_is_named(path, encoding):
+    path.write_text("site\tpci\r\nCafé\t7\r\n", encoding, newline="")
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(path, ("site",)).texts("site")
+    for given in (encoding, {path.name: encoding, "": "utf-32"}):
+        assert read_table(path, ("site",), options=ReadOptions(encoding=given)).texts("site").to_list() == ["Café"]
+
+
+def test_a_number_may_carry_its_own_unit_and_an_error_is_no_value():
+    table = read_table(pl.DataFrame({"accuracy": ["4.5 m", "3m", "#DIV/0!"], "z": ["9 ft"] * 3}), ("accuracy_m", "z_m"))
+    np.testing.assert_array_equal(table.numbers("accuracy_m"), [4.5, 3, np.nan])
+    with pytest.raises(InputError, match="9 ft"):
+        table.numbers("z_m")
+
+
+@pytest.mark.parametrize(
+    ("header", "names", "devices"),
+    [
+        ("UE Name", ["van\xa01", "van 1", "van 2"], ["van 1", "van 1", "van 2"]),
+        ("Phone", ["+1 617 555 0142", None, "+1 617 555 0143"], ["log", "log", "log-2"]),
+        ("Phone", ["Pixel 6", "S21", "S21"], ["Pixel 6", "S21", "S21"]),
+    ],
+)
+def test_devices_are_told_apart_and_phone_numbers_stay_private(header, names, devices):
+    table = read_table(pl.DataFrame({"pci": 1, header: names}), ("pci",), ("device",))
+    assert read_devices(table, "log").to_list() == devices
 
 
 def test_a_mapping_beats_the_usual_spelling_and_a_wrong_one_is_refused(path):

@@ -92,8 +92,8 @@ def check_log(
 
 def _distance_to_cells_m(frame: pl.DataFrame, sheet: Cells) -> float:
     places = frame.select("lat", "lon").drop_nans()
-    places = places.gather_every(len(places) // 20 + 1).rows()
-    return min((bearing_and_distance(*place, sheet.lat, sheet.lon)[1].min() for place in places), default=0.0)
+    some = places.gather_every(len(places) // 20 + 1).rows()
+    return min((bearing_and_distance(lat, lon, sheet.lat, sheet.lon)[1].min() for lat, lon in some), default=0.0)
 
 
 def _match_beams(result: LogCheck, log: ReportLog, sheet: Cells | None, beam_map: BeamMap | None) -> int:

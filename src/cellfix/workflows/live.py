@@ -22,7 +22,7 @@ class _Device:
     tracker: Tracker
     time_s: float = -math.inf
     last_place: tuple[float, float] | None = None
-    heard: set[Measurement] = field(default_factory=set)  # the transmitters at time_s
+    heard: set[Beam | str] = field(default_factory=set)  # the transmitters and receivers at time_s
     # Kept until the next line bears out a leap in time; one wrong time must not make all that follow late.
     before_leap: "_Device | None" = None
 
@@ -48,6 +48,10 @@ def follow(
             skipped[TOO_MANY] += 1
             continue
         device = devices.get(name) or _Device(blank.for_another_device())
+        if isinstance(measurement, Position) and measurement.source == OWN:
+            if device.last_place == measurement[1:3]:  # tools repeat the last fix on every row
+                continue
+            device.last_place = measurement[1:3]
         if (
             measurement.time_s < device.time_s - _LEAP_S
             and device.before_leap
@@ -58,17 +62,13 @@ def follow(
         if measurement.time_s < device.time_s:
             skipped["late line"] += 1
             continue
-        if isinstance(measurement, Position) and measurement.source == OWN:
-            if device.last_place == measurement[1:3]:  # tools repeat the last fix on every row
-                continue
-            device.last_place = measurement[1:3]
         if measurement.time_s > device.time_s:
             device.heard.clear()
-        if isinstance(measurement, Beam):
-            if (transmitter := measurement._replace(rsrp_dbm=0)) in device.heard:
-                skipped[REPEAT] += 1
-                continue
-            device.heard.add(transmitter)
+        origin = measurement._replace(rsrp_dbm=0) if isinstance(measurement, Beam) else measurement.source
+        if origin in device.heard:
+            skipped[REPEAT if isinstance(measurement, Beam) else "repeats the time of a fix"] += 1
+            continue
+        device.heard.add(origin)
         leaps = measurement.time_s > device.time_s + _LEAP_S
         before_leap = _Device(device.tracker.copy(), device.time_s) if leaps else None
         try:

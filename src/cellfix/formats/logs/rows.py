@@ -38,6 +38,7 @@ _LINE_SCHEMA: dict[str, Any] = {
     "lon": pl.Float64,
 }
 ROW_SCHEMA = pl.Schema({**_LINE_SCHEMA, **_HEARD_SCHEMA, "cell_id": pl.Int64})
+_RUNS_AT_ONCE = 20_000
 _BEFORE_LTE_S = 1_230_768_000  # the start of 2009
 _LONGEST_STEP_S = 30.0  # between two fixes that reports are placed between
 
@@ -85,20 +86,20 @@ class LogRows:
 
     def tidied(self) -> "LogRows":
         """By device and time. Rows of one time keep their order, in which a live tracker would meet them."""
-        timed = frame = self.frame.filter(pl.col("time_s").is_not_nan())
-        if not np.array_equal(np.sort(devices := frame["device"].to_physical().to_numpy()), devices):
-            frame = frame[np.argsort(devices, kind="stable")]
-        devices, time_s = frame["device"].to_physical().to_numpy(), frame["time_s"].to_numpy()
-        if backward := int(((np.diff(time_s) < 0) & (np.diff(devices) == 0)).sum()):
-            frame = frame[np.lexsort((time_s, devices))]
-        starts = (np.diff(frame["time_s"].to_numpy(), prepend=0) != 0) | (np.diff(devices, prepend=0) != 0)
-        frame = frame.filter(~repeats(frame, np.cumsum(starts)))
-        counts = {NO_TIME: len(self.frame) - len(timed), OUT_OF_ORDER: backward, REPEAT: len(timed) - len(frame)}
+        frame = self.frame.drop_nans("time_s") if self.frame["time_s"].is_nan().any() else self.frame
+        device, timed = pl.col("device").to_physical(), len(frame)
+        if not frame["device"].to_physical().is_sorted():
+            frame = frame.sort(device, maintain_order=True)
+        if backward := frame.select(((pl.col("time_s").diff() < 0) & (device == device.shift())).sum()).item():
+            frame = frame.sort(device, "time_s", maintain_order=True)
+        if (repeated := repeats(frame, "time_s")).any():
+            frame = frame.filter(~repeated)
+        counts = {NO_TIME: len(self.frame) - timed, OUT_OF_ORDER: backward, REPEAT: timed - len(frame)}
         return replace(self, frame=frame, dropped=self.dropped + Counter(counts))
 
     def to_log(self) -> Log:
         """The rows of each device, once they are tidy."""
-        reports = Reports.of(**{entry.name: self.frame[entry.name].to_numpy() for entry in fields(Reports)})
+        reports = Reports(*(_to_numpy(self.frame[entry.name]) for entry in fields(Reports)))
         starts = np.append(0, np.flatnonzero(np.diff(self.frame["device"].to_physical().to_numpy())) + 1).tolist()
         devices = {
             self.frame["device"][start]: reports[start:stop] for start, stop in pairwise([*starts, len(self.frame)])
@@ -107,6 +108,11 @@ class LogRows:
         if fixes and self.aged:
             devices |= {name: _placed(devices[name], own) for name, own in fixes.devices.items() if name in devices}
         return Log(dict(sorted(devices.items())), self.dropped, fixes)
+
+
+def _to_numpy(column: pl.Series) -> NDArray:
+    """With one copy, where Polars would make two."""
+    return np.concatenate([chunk.to_numpy() for chunk in column.get_chunks()])
 
 
 def _placed(reports: Reports, fixes: Fixes) -> Reports:
@@ -120,17 +126,20 @@ def _placed(reports: Reports, fixes: Fixes) -> Reports:
     return replace(reports, lat=np.where(known, lat, np.nan), lon=np.where(known, lon, np.nan))
 
 
-def repeats(frame: pl.DataFrame, scan: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Which rows name a transmitter that an earlier row of the same scan has named."""
-    repeated = np.zeros(len(frame), bool)
-    if (np.diff(scan) > 0).all():
+def repeats(frame: pl.DataFrame, within: str) -> NDArray[np.bool_]:
+    """Which rows name a transmitter again, within a run of rows that share their device and the named column."""
+    changes = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in ("device", within))
+    starts, repeated = frame.select(changes).to_series().to_numpy(), np.zeros(len(frame), bool)
+    if starts.all():
         return repeated
-    arfcn, pci, ssb, rat = (frame[name].to_numpy().astype(np.int64) + 1 for name in ("arfcn", "pci", "ssb", "rat"))
-    keys = [arfcn << 20 | pci << 9 | ssb << 2 | rat, scan]
-    if (cell_id := frame["cell_id"].to_numpy()).max() >= 0:
-        keys.insert(0, cell_id)
-    order = np.lexsort(keys)
-    repeated[order[1:]] = np.logical_and.reduce([np.diff(key[order]) == 0 for key in keys])
+    for start, stop in pairwise([*np.flatnonzero(starts)[::_RUNS_AT_ONCE], len(frame)]):
+        part = frame[start:stop]
+        arfcn, pci, ssb, rat = (part[name].to_numpy().astype(np.int64) + 1 for name in ("arfcn", "pci", "ssb", "rat"))
+        keys = [np.cumsum(starts[start:stop]) << 42 | arfcn << 20 | pci << 9 | ssb << 2 | rat]
+        if (cell_id := part["cell_id"].to_numpy()).max() >= 0:
+            keys.insert(0, cell_id)
+        order = np.lexsort(keys)
+        repeated[start + order[1:]] = np.logical_and.reduce([np.diff(key[order]) == 0 for key in keys])
     return repeated
 
 

@@ -60,19 +60,13 @@ def table_rows(table: Table, default_device: str, *, with_fixes: bool = False) -
     if len(parts) > 1:
         frame = frame.sort(LINE, maintain_order=True)
         # A row may name one beam twice, as the serving and as the best.
-        frame = frame.filter(~repeats(frame, frame[LINE].to_numpy() * np.int64(len(parts)) + _phone_numbers(frame)))
+        frame = frame.filter(~repeats(frame, LINE))
     empty = ~np.isin(table.lines, frame[LINE].to_numpy())
     dropped = Counter({"neither LTE nor NR": int((empty & older).sum()), NO_CELL: int((empty & ~older).sum())})
     fixes = None
     if with_fixes or table.options.own_positions or "age_ms" in table:
         fixes = fix_rows(table, devices, time_s, *measured_positions(table))
     return LogRows(frame, layout.format, table.dropped + dropped, zone_fault, fixes, "age_ms" in table)
-
-
-def _phone_numbers(frame: pl.DataFrame) -> NDArray[np.int64]:
-    """A number for each of the devices that share a line."""
-    runs = frame["device"].to_physical().rle_id()
-    return frame.select(runs - pl.lit(runs).min().over(LINE)).to_series().to_numpy().astype(np.int64)
 
 
 def _devices(table: Table, default: str) -> pl.Series:

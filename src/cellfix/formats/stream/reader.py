@@ -41,6 +41,7 @@ BUFFERED = "SCAT's packets arrive in bursts, so their times are estimates; run i
 _PATH = Path("standard input")
 _READ_BYTES = 2**18
 _LONGEST_NAME = 200
+_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*")
 _BURST_PACKETS = 4
 _LONGEST_SCAT_STEP_S = 1.0
 
@@ -114,7 +115,13 @@ class StreamReader:
         yield from self._scat_reports(printed)
         for keys, rows in records.items():
             if kind := self._table_kind if keys is None else self._json_kind(keys):
-                yield from self._sound_rows(kind, rows)
+                # Senders may differ in how they write the time, as the rows of one file do not.
+                clock = kind.header.columns["time"]
+                alike = defaultdict(list)
+                for row in rows:
+                    alike[bool(_NUMBER.fullmatch(row[1][clock] or ""))].append(row)
+                for each in alike.values():
+                    yield from self._sound_rows(kind, each)
             else:
                 self.dropped["line with no time, or with no cell or position"] += len(rows)
 
@@ -140,6 +147,8 @@ class StreamReader:
     def _sound_rows(self, kind: _Kind, rows: list[tuple[int, Sequence[Any]]]) -> list[Numbered]:
         """A fault that would end a file only costs a stream its lines."""
         columns = {name: [cells[index] for _, cells in rows] for name, index in kind.header.columns.items()}
+        if "device" in columns:
+            columns["device"] = [name if name and name.strip() else DEFAULT_DEVICE for name in columns["device"]]
         schema = {LINE: pl.UInt32, **dict.fromkeys(columns, pl.String)}
         frame = pl.DataFrame({LINE: [number for number, _ in rows], **columns}, schema)
         while not frame.is_empty():

@@ -72,7 +72,7 @@ def _count_quotes(block: bytes, end: int | None = None) -> int:
 
 def _without_inch_marks(block: bytes, separator: str) -> bytes:
     """The mark for seconds of arc, in an unquoted cell, is no quotation mark."""
-    if b'"' not in block or b"'" not in block:
+    if b'"' not in block or not re.search(rb"' ?[\d.,]+\"", block):
         return block
     return re.sub(rb"""((?:^|[\r\n%b])[^"\r\n%b]*\d' ?[\d.,]+)"(?!")""" % ((separator.encode(),) * 2), rb"\1''", block)
 

@@ -122,7 +122,7 @@ class Table:
                 numbers = numbers.fill_null(parse_coordinates(text, _SIDES[name]))
             cause = "it is not a number" + (f", or degrees {' or '.join(_SIDES[name])}" if name in _SIDES else "")
             self.refuse(numbers.is_null() & ~is_no_value(text), name, cause)
-        if name not in _SIDES and self._has_commas:
+        if name not in _SIDES and self._text_columns and self._has_commas:
             self._refuse_grouping(name, text)
         return numbers.to_numpy(writable=True)
 
@@ -132,7 +132,7 @@ class Table:
 
     @cached_property
     def _has_commas(self) -> bool:
-        return any(column.str.contains(",", literal=True).any() for column in self._text_columns)
+        return any(self.frame.select(pl.col(pl.String).str.contains(",", literal=True).any()).row(0))
 
     def _refuse_grouping(self, name: str, text: pl.Series) -> None:
         """1.200 is doubtful among decimal commas, and 1,200 anywhere else."""

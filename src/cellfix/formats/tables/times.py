@@ -31,7 +31,7 @@ _COMPACT = re.compile(
 )
 _SHORT_DATE = re.compile(r"\s*(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _SIX_DIGITS = re.compile(r"\s*(\d\d)()(\d\d)(\d\d)(?!\d)")
-_FIRST_LTE_DAY = date(2009, 12, 1)
+_FIRST_LTE_YEAR = 2009
 
 
 def unix_seconds(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -51,12 +51,12 @@ def _ordered_date(match: re.Match[str], order: str) -> date | None:
 
 
 def infer_date_order(texts: Iterable[str]) -> str | None:
-    """The order of day, month and year, where the dates allow only one. Dots mean that the day comes first."""
+    """The order of day, month and year, where only one gives dates from LTE's time to now. Dots put the day first."""
     matches = [match for text in texts if (match := _SHORT_DATE.match(text) or _SIX_DIGITS.match(text))]
     readings = {order: [_ordered_date(match, order) for match in matches] for order in DATE_ORDERS}
     valid = {order: tuple(filter(None, days)) for order, days in readings.items() if days and all(days)}
-    latest = date.today() + timedelta(days=2)
-    likely = {order: days for order, days in valid.items() if min(days) >= _FIRST_LTE_DAY and max(days) <= latest}
+    years = range(_FIRST_LTE_YEAR, (date.today() + timedelta(days=2)).year + 1)
+    likely = {order: days for order, days in valid.items() if all(day.year in years for day in days)}
     orders = likely or valid
     dotted = "dmy" in orders and matches[0][2] == "."
     return next(iter(orders)) if dotted or len(set(orders.values())) == 1 else None

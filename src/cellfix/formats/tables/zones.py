@@ -54,7 +54,7 @@ def _second_time_round(clock_s: Floats, repeated: NDArray[np.bool_]) -> NDArray[
     if not repeated.any():
         return repeated
     steps_s = np.diff(clock_s)
-    if (steps_s < 0).sum() > max((steps_s > 0).sum(), 1):  # the newest row comes first
+    if np.sign(steps_s[np.abs(steps_s) < _NEAR_S]).sum() < 0 and steps_s.min() > -_NEAR_S:  # the newest row comes first
         second = _second_time_round(clock_s[::-1], repeated[::-1])
         return None if second is None else second[::-1]
     turns = np.flatnonzero(steps_s < -_JITTER_S)
