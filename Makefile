@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SHIPPED := src/cellfix/csi/shipped
+EXTRAS := train,raytrace,gis,cluster,dev
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test wheel models
+.PHONY: demo test wheel oldest models
 
 demo: .venv/base-installed
 	$(BIN)/cellfix demo
@@ -23,6 +24,14 @@ wheel: .venv/dev-installed
 	"$$work/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -c constraints.txt "$$work"/*.whl; \
 	cd "$$work"; venv/bin/cellfix demo
 
+# Test with the oldest version of each dependency that pyproject.toml allows.
+oldest:
+	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
+	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > "$$work/floors.txt"; \
+	$(PYTHON) -m venv "$$work/venv"; \
+	"$$work/venv/bin/pip" install --quiet --disable-pip-version-check -c "$$work/floors.txt" --editable '.[$(EXTRAS)]'; \
+	NUMBA_CACHE_DIR="$$work/numba" "$$work/venv/bin/pytest"
+
 # Rebuild the CSI models and samples that the package ships. It takes about 12 minutes.
 models: .venv/dev-installed
 	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
@@ -39,5 +48,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[train,raytrace,gis,cluster,dev]'
+	$(INSTALL) --editable '.[$(EXTRAS)]'
 	touch $@ .venv/base-installed
