@@ -22,6 +22,7 @@ _SPELLINGS = SPELLINGS | {
     "lat": ("cell lat, cell latitude, antenna lat, antenna latitude", *SPELLINGS["lat"], "site lat, site latitude"),
     "lon": ("cell lon, cell longitude, antenna lon, antenna longitude", *SPELLINGS["lon"], "site lon, site longitude"),
     "arfcn": (*SPELLINGS["arfcn"][:-1], "ch, channel"),
+    "rat": (*SPELLINGS["rat"], "band"),
     "earfcn": SPELLINGS["arfcn"][-1:],
     "beamwidth_deg": (*SPELLINGS["beamwidth_deg"], "beam"),
     "antenna": ("antenna type, ant type",),

@@ -32,7 +32,7 @@ def read_rat(table: Table, name: str = "rat") -> NDArray[np.int8]:
     """NR, LTE or OTHER_RAT. It is UNKNOWN where nothing is stated, or both are, as in "5G NSA"."""
     if name not in table:
         return np.full(len(table), UNKNOWN, np.int8)
-    nr, lte = table.matches(name, r"nr|5g|^sa$"), table.matches(name, r"lte|4g|e-?utra")
+    nr, lte = table.matches(name, r"nr|5g|^sa$|^n\d+$"), table.matches(name, r"lte|4g|e-?utra|^b\d+$")
     both = (nr & lte) | table.matches(name, r"nsa|en-?dc")
     older = table.matches(name, r"[23]g|gsm|gprs|edge|umts|cdma|hs[du]?pa|evdo|utra|wi-?fi|wlan")
     return np.select([both, nr, lte, older], [UNKNOWN, NR, LTE, OTHER_RAT], UNKNOWN).astype(np.int8)

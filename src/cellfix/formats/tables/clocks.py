@@ -51,7 +51,7 @@ def read_clock(table: Table) -> tuple[Floats, Mask]:
         zoneless = ~np.isnan(seconds) & (column.dtype.time_zone is None)
     elif not len(numbers := _first_numbers(column)):
         seconds, zoneless = _spelled_times(table, column.cast(pl.String))
-    elif "date" in table and (numbers < 240_000).all():
+    elif "date" in table and (numbers < 1e9).all():
         seconds, zoneless = _spelled_times(table, _packed_clock(table))
     else:
         seconds = _counted_times(table)
@@ -83,7 +83,13 @@ def _first_numbers(column: pl.Series) -> pl.Series:
 def _packed_clock(table: Table) -> pl.Series:
     """Times of day written as hhmmss."""
     packed = table.numbers("time")
-    unfit = (packed < 0) | (packed % 100 >= 60) | (packed % 10_000 >= 6000) | ((packed > 0) & (packed < 1))
+    unfit = (
+        (packed < 0)
+        | (packed >= 240_000)
+        | (packed % 100 >= 60)
+        | (packed % 10_000 >= 6000)
+        | ((packed > 0) & (packed < 1))
+    )
     table.refuse(unfit, "time", "beside a date, a time must be hh:mm:ss or hhmmss")
     return pl.Series(
         [

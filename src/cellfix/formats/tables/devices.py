@@ -1,12 +1,13 @@
 """Which device each row of a table is from."""
 
+import re
+
 import polars as pl
 
 from cellfix.formats.files import file_stem
-from cellfix.formats.tables.headers import normalise
 from cellfix.formats.tables.table import Table
 
-_PRIVATE_HEADERS = ("phone", "phonenumber", "mobile", "imei", "imsi", "msisdn")
+_PRIVATE_HEADER = re.compile("phone|mobile|imei|imsi|msisdn|serial")
 _NUMBER = r"^[^\pL]*(\d[^\pL\d]*){7,}$"
 
 
@@ -15,7 +16,7 @@ def read_devices(table: Table, default: str) -> pl.Series:
     names = table.texts("device")
     if (names == "").all():
         return pl.repeat(default, len(table), dtype=pl.Categorical, eager=True)
-    if normalise(table.headers["device"]) in _PRIVATE_HEADERS:
+    if _PRIVATE_HEADER.search(table.headers["device"].lower()):
         names = names.replace("", None).forward_fill().backward_fill()
         numbers = names.filter(names.str.contains(_NUMBER)).unique(maintain_order=True)
         known = table.carried["phones"] = list(dict.fromkeys([*table.carried.get("phones", ()), *numbers]))

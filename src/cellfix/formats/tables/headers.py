@@ -13,6 +13,7 @@ from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 MAX_TITLE_ROWS = 100
 RIVAL = "|"  # as in "pci|1": a second column that fits the name as well as the first
 Columns = dict[str, list[int]]
+_DEVICES = ("device", "ue", "handset", "terminal", "mobile", "dut")
 
 # Each string is a rank of spellings, the most specific first. Headers of one rank must agree.
 SPELLINGS: dict[str, tuple[str, ...]] = {
@@ -23,8 +24,9 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     ),
     "date": ("date", "utc date, date utc", "day"),
     "device": (
-        "device, device id, device name, ue, ue id, ue name, phone name, phone id, terminal, handset, mobile",
-        *("phone", "imei", "imsi", "msisdn, phone number"),
+        ", ".join(f"{thing} {word}" for thing in _DEVICES for word in ("", "id", "name", "label", "index")),
+        *("phone id, phone name", "phone", "imei", "imsi", "msisdn, phone number, phone no, mobile number"),
+        "device serial, serial number",
     ),
     "rat": ("rat", "technology, tech, system, radio access technology", "network tech", "network type, network mode"),
     "pci": (
@@ -58,7 +60,17 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     ),
     "lat_side": ("n/s, lat dir, lat ref, lat hemisphere, latitude dir, latitude ref, latitude hemisphere",),
     "lon_side": ("e/w, lon dir, lon ref, lon hemisphere, longitude dir, longitude ref, longitude hemisphere",),
-    "fix": ("valid", "fix quality", "fix type", "fix status", "gps fix", "fix", "location source", "location"),
+    "fix": (
+        "valid",
+        "fix quality",
+        "fix type",
+        "fix status",
+        "gps fix",
+        "fix",
+        "location source",
+        "location",
+        "provider",
+    ),
     "mock": ("mock location, is mock, mock",),
     "age_ms": ("location age",),
     "accuracy_m": ("accuracy m, AccuracyMeters, horizontal accuracy, horizontal accuracy m, hacc", "accuracy"),
@@ -67,7 +79,7 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
         "azimuth deg, azimuth, azimuth degrees, azimut, azi, az, ant azimuth, antenna azimuth",
         *("ant direction, antenna direction", "dir, direction, bearing"),
     ),
-    "beamwidth_deg": ("beamwidth deg, beamwidth, horizontal beamwidth, h beamwidth, hbw, ant beamwidth, ant bw",),
+    "beamwidth_deg": ("beamwidth deg, beamwidth, horizontal beamwidth, h beamwidth, hbw, hpbw, ant beamwidth, ant bw",),
     "site": ("site", "site name", "site id", "gnb", "gnb id", "gnb name"),
     "beam_map": ("beam map",),
     "angle_deg": ("angle deg", "angle"),

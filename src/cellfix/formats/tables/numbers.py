@@ -10,11 +10,11 @@ _COMMA_GROUPS = r"^[+-]?\d{1,3}((,\d{3}){2,}(\.\d*)?|,\d{3}\.\d*)$"
 _POINT_GROUPS = r"^[+-]?\d{1,3}((\.\d{3}){2,}(,\d*)?|\.\d{3},\d*)$"
 _SPACE_GROUPS = r"^[+-]?\d{1,3}([\s'’]\d{3})+([.,]\d*)?$"
 _UNITS = {"_m": "m", "_dbm": "dBm", "_deg": "°|deg(rees)?", "_ms": "ms"}  # by the end of a column's name
-_PART = r"\d+(?:[.,]\d+)?"
+_SIXTY = r"[0-5]?\d(?:[.,]\d+)?"
 _ANGLE = (
-    rf"(?i)^(?<before>[NSEW])?\s*(?<sign>[-−+])?(?<degrees>{_PART})\s*(?:deg|[°ºd:])?"
-    r"(?:\s*(?<minutes>[0-5]?\d(?:[.,]\d+)?)\s*['′’:]?"
-    r"(?:\s*(?<seconds>[0-5]?\d(?:[.,]\d+)?)\s*(?:[\"″”]|'')?)?)?\s*(?<after>[NSEW])?$"
+    r"(?i)^(?<before>[NSEW])?\s*(?<sign>[-−+])?(?<degrees>\d+(?:[.,]\d+)?)"
+    rf"(?:(?:deg|[\s°ºd:])+(?<minutes>{_SIXTY})(?:[\s'′’m:]+(?<seconds>{_SIXTY}))?)?"
+    r"(?:deg|[\s°º'′’\"″”])*(?<after>[NSEW])?$"
 )
 
 
@@ -41,7 +41,12 @@ def parse_numbers(text: pl.Series, name: str = "") -> pl.Series:
     if numbers.null_count() == text.null_count():
         return numbers
     unit = next((unit for end, unit in _UNITS.items() if name.endswith(end)), "°")
-    value = pl.first().str.replace("−", "-", literal=True).str.replace(rf"(?i)\s*({unit})$", "").str.strip_prefix("'")
+    value = (
+        pl.first()
+        .str.replace("−", "-", literal=True)
+        .str.replace(rf"(?i)\s*({unit})$", "")
+        .str.strip_chars_start("'± ")
+    )
     ungrouped = (
         pl.when(value.str.contains(_COMMA_GROUPS))
         .then(value.str.replace_all(",", "", literal=True))

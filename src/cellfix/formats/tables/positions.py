@@ -25,7 +25,7 @@ POSITION_COLUMNS = (
 OUT_OF_ORDER = "earlier than the row before (kept, and sorted)"
 _NOT_MEASURED = {
     "no fix": ("fix", r"^(no[ _-]?fix|none|invalid|void|v|false|no|0|estimated.*|dr|manual.*|simulat.*)$"),
-    "position from the network, not GNSS": ("fix", r"^(n|network)$"),
+    "position from the network, not GNSS": ("fix", r"^(n|nlp|network)$"),
     "mock location": ("mock", r"^(1|true|yes)$"),
 }
 _RADIUS_68_PER_95 = float(np.sqrt(np.log(0.32) / np.log(0.05)))  # of a round Gaussian error

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from cellfix.formats.files import read_head
@@ -16,16 +17,15 @@ from cellfix.formats.tables.clocks import holds_dates
 from cellfix.formats.tables.delimited import read_delimited
 from cellfix.formats.tables.frames import Frame, read_frame, read_parquet
 from cellfix.formats.tables.headers import RIVAL, Header, Wanted
-from cellfix.formats.tables.numbers import parse_numbers
-from cellfix.formats.tables.table import Table
+from cellfix.formats.tables.numbers import is_no_value, parse_numbers
+from cellfix.formats.tables.table import LINE, Table
 from cellfix.storage import PathLike
 
 Source = PathLike | Frame
 
 _STATISTICS = r"(grand |sub)?totals?|count|sum|min(imum)?|max(imum)?|average|mean|stdev|median|\d+%-tile"
-_UNITS = re.compile(
-    r"(?i)[(\[].*[)\]]|-|°|%|m|m2|m²|[mµun]?s|dbm?|deg(rees?)?( ?[NE])?|utc|[dmyhs]+([-.,:/ T]+[dmyhsf]+)+"
-)
+_UNIT = re.compile(r"(?i)(\D|m\^?2|iso ?8601|wgs ?84)*")
+_NUMERIC = re.compile(r"time|lat|lon|pci|ssb|.*_(m|deg|dbm)")
 
 
 def source_path(source: Source) -> Path:
@@ -93,9 +93,14 @@ def _without_furniture(table: Table) -> Table:
     if texts := [name for name in table.headers if frame[name].dtype == pl.String]:
         furniture |= pl.all_horizontal(pl.col(name).eq_missing(table.headers[name]) for name in texts)
     frame = frame.filter(~furniture)
-    first = [cell for cell in frame.row(0)[1:] if cell is not None] if len(frame) else ["-"]
-    is_units = set(first) != {"-"} and all(isinstance(cell, str) and _UNITS.fullmatch(cell) for cell in first)
-    return replace(table, frame=frame.slice(is_units))
+    table = replace(table, frame=frame)
+    first = (
+        {name: str(cell) for name, cell in frame.row(0, named=True).items() if cell is not None} if len(frame) else {}
+    )
+    if all(_UNIT.fullmatch(cell) for name, cell in first.items() if name != LINE):
+        words = pl.Series([cell for name, cell in first.items() if _NUMERIC.fullmatch(name)], dtype=pl.String)
+        return table.drop((np.arange(len(table)) == 0) & (not is_no_value(words).all()), "row of units")
+    return table
 
 
 def _without_rivals(table: Table) -> Table:

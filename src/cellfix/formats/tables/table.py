@@ -80,6 +80,7 @@ class Table:
             return
         value = self.frame[name][int(rows[0])] if name in self else None
         shown = "empty" if value is None else repr(str(value)[:60])
+        cause = f"it is not UTF-8; {encoding_advice(self.path)}" if "\ufffd" in str(value) else cause
         place = f"{self.row_word} {self.lines[rows[0]]}, column {self.headers.get(name, name)!r}"
         raise RowError(f"{self.path}, {place} ({shown}): {cause}", self.lines[rows].tolist(), cause) from None
 
@@ -89,8 +90,7 @@ class Table:
             return pl.repeat("", len(self), dtype=pl.String, eager=True).alias(name)
         text = self.frame[name].cast(pl.String).fill_null("")
         if text.str.len_bytes().sum() != text.str.len_chars().sum():
-            cause = f"it is not UTF-8; {encoding_advice(self.path)}"
-            self.refuse(text.str.contains("\ufffd", literal=True), name, cause)
+            self.refuse(text.str.contains("\ufffd", literal=True), name, "it is not UTF-8")
             # Names that look the same are the same.
             text = text.str.replace_all(r"\p{Zs}", " ").str.replace_all("[\u200b\ufeff]", "").str.normalize("NFC")
         return text.str.replace(f"^'('*{FORMULA_START})", "$1") if text.str.starts_with("'").any() else text
