@@ -14,7 +14,7 @@ from cellfix.formats.tables.reader import Source, source_path
 from cellfix.formats.tracks import read_track
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
-from cellfix.storage import PathLike, replacing
+from cellfix.storage import PathLike, check_output, replacing
 from cellfix.tracking.fixes import FixLog
 from cellfix.tracking.track import Track
 from cellfix.workflows.evaluate import read_beside, read_samples
@@ -48,6 +48,9 @@ def report_files(
     options: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Write the report of a track file; or the error map of CSI fixes, if all the files given are in x_m and y_m."""
+    check_output(
+        output, *map(source_path, (each for each in (track, truth, gnss, cells, buildings) if each is not None))
+    )
     title, positions = source_path(track).name, [each for each in (track, truth) if each is not None]
     if gnss is cells is buildings is None and all(has_local_positions(each, options) for each in positions):
         samples = (
