@@ -15,6 +15,8 @@ from numba import config, njit
 from numba.core.caching import FunctionCache
 
 inlined: Any = njit(fastmath=True, error_model="numpy", forceinline=True)
+# For one that is passed arrays and makes none. Counting their references would cost more than its work.
+borrowing: Any = njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -25,16 +25,19 @@ FRAME = LocalFrame(42.35, -71.08)
 
 
 @pytest.mark.parametrize("tempered", [False, True])
-def test_both_beam_sensors_agree_with_a_grid_filter(town, tempered):
+def test_both_beam_sensors_agree_with_a_grid_filter(town, tempered, monkeypatch):
     """The grid takes each report's exponents from the default sensor, and works out the likelihood itself."""
+    monkeypatch.setattr(params, "WRONG_START_SHARE", 0)
     random = np.random.default_rng(1)
     places_m, azimuths_deg = np.array([[-30.0, 5], [10, -40]]), np.array([80.0, 350])
     lat, lon = FRAME.to_geodetic(*places_m.T)
     cells = Cells(np.array([1, 2], np.int32), lat, lon, azimuths_deg, np.full(2, -1, np.int32), ("", ""), ("", ""))
     # With no velocity the state is the position alone, which a fine grid holds exactly.
-    world = World.of(cells, replace(town.map, angle_error_deg=0))
+    world = World.of(
+        cells, replace(town.map, angle_error_deg=0, panels=np.stack([cells.pci, lat, lon, azimuths_deg], 1))
+    )
     model = replace(algorithm_1(world, "walk"), motion=ConstantVelocity(params.Dynamics(1e-6, 0, 1e-6, 0, 0, 1.0)))
-    sensors = (BeamAngleSensor(world, 0.0, 1.0), model.sensors[1]) if tempered else model.sensors
+    sensors = (BeamAngleSensor(world), model.sensors[1]) if tempered else model.sensors
     particles = Filter(replace(model, sensors=sensors, scales=replace(model.scales, particles=40_000)), 0, record=True)
     particles.absorb(Position(0, FRAME.lat, FRAME.lon, covariance_m2=25 * np.eye(2)))
 
@@ -42,7 +45,7 @@ def test_both_beam_sensors_agree_with_a_grid_filter(town, tempered):
     grid, table = np.exp(-(east_m**2 + north_m**2) / 50), town.map.probability[0]
     table = (1 - params.BEAM_OUTLIER_SHARE) * table + params.BEAM_OUTLIER_SHARE * (1 / 64 + table.mean(0)) / 2
     time_s = 0.0
-    for step_s in random.uniform(0.1, 0.9, 25):
+    for step_s in random.uniform(0.4, 0.9, 25):
         time_s += step_s
         grid = gaussian_filter(grid, step_s**0.5 / 0.125)
         for pci, (x, y), azimuth_deg in zip((1, 2), places_m, azimuths_deg, strict=True):

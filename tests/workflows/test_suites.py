@@ -39,7 +39,7 @@ def test_the_default_method_on_sticky_beams(shared, tmp_path):
 def test_a_measured_drive(shared, tmp_path, variant):
     suite = shared / "bench/drives/street-1"
     beam_map = cellfix.calibrate(suite / "survey.csv", suite / "cells.csv").beam_map
-    options = {"fixes": suite / "fixes.csv", "motion": "drive", "smooth": variant == "smooth"}
+    options = {"fixes": suite / "fixes.csv", "smooth": variant == "smooth"}
     track = cellfix.track(suite / "beams.csv.gz", suite / "cells.csv", beam_map, **options)
     result = referee(shared, suite, track, tmp_path / "track.csv", variant)
     assert result.returncode == 0, result.stdout + result.stderr

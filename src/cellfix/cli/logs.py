@@ -20,6 +20,7 @@ def check(
     log: Annotated[Path, typer.Argument(metavar="LOG", help="A radio log.")],
     cells: Annotated[Path | None, typer.Option(help="A cell sheet, to find the PCIs that it lacks.")] = None,
     beam_map: Annotated[Path | None, typer.Option(help="A beam map, to find the beams that it lacks.")] = None,
+    fixes: Annotated[list[Path] | None, typer.Option(help="GNSS fixes, to test against the log. Repeatable.")] = None,
     as_json: AsJson = False,
     zone: Zone = None,
     time_offset: TimeOffset = 0.0,
@@ -33,7 +34,11 @@ def check(
     from cellfix.workflows.check import check_log
 
     result = check_log(
-        log, cells, beam_map, read_options(zone, time_offset, column, own_positions, date_order, encoding, crs)
+        log,
+        cells,
+        beam_map,
+        read_options(zone, time_offset, column, own_positions, date_order, encoding, crs),
+        fixes or (),
     )
     typer.echo(json.dumps(asdict(result)) if as_json else _describe(result))
 
@@ -51,6 +56,7 @@ def _counted(counts: dict[str, int] | None) -> str | None:
 
 
 def _describe(result: "LogCheck") -> str:
+    from cellfix.tracking.findings import Finding
     from cellfix.workflows.check import GAP_S
 
     neighbours = f", and {result.neighbour_reports:,} of other cells" if result.neighbour_reports else ""
@@ -71,6 +77,7 @@ def _describe(result: "LogCheck") -> str:
         "From another band": result.other_band_reports,
     }
     facts = [f"{label:<19}{value}" for label, value in lines.items() if value is not None]
+    facts += [f"{'Found':<19}{each['device']}: {Finding(*list(each.values())[1:])}" for each in result.findings]
     unchecked = " To check its cells and beams too, pass --cells and --beam-map."
     verdict = "This log can give a track." + (unchecked if None in (result.missing_pcis, result.missing_beams) else "")
     return "\n".join([*facts, "", *(result.warnings or [verdict])])

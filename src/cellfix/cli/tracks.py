@@ -23,7 +23,9 @@ MapOption = Annotated[Path | None, typer.Option("--beam-map", help="From calibra
 BuildingsOption = Annotated[
     Path | None, typer.Option("--buildings", help="Footprints: GeoJSON, GeoPackage or Shapefile.")
 ]
-MotionOption = Annotated[Literal["walk", "drive"], typer.Option("--motion", help="How the devices move.")]
+MotionOption = Annotated[
+    Literal["auto", "walk", "drive"], typer.Option("--motion", help="A hint at how the devices start.")
+]
 MethodOption = Annotated[
     Literal["default", "mm-noloc"], typer.Option("--method", help="mm-noloc is the paper's Algorithm 1.")
 ]
@@ -42,7 +44,7 @@ def track(
     beam_map: MapOption = None,
     fixes: Annotated[list[Path] | None, typer.Option(help="GNSS or CSI fixes. Repeatable.")] = None,
     buildings: BuildingsOption = None,
-    motion: MotionOption = "walk",
+    motion: MotionOption = "auto",
     smooth: Annotated[bool, typer.Option("--smooth", help="Use later measurements too.")] = False,
     method: MethodOption = "default",
     seed: SeedOption = 0,
@@ -96,7 +98,7 @@ def live(
     cells: CellsOption = None,
     beam_map: MapOption = None,
     buildings: BuildingsOption = None,
-    motion: MotionOption = "walk",
+    motion: MotionOption = "auto",
     method: MethodOption = "default",
     seed: SeedOption = 0,
     output_format: Annotated[Literal["jsonl", "nmea"], typer.Option("--format", help="What to write.")] = "jsonl",

@@ -53,6 +53,8 @@ class BeamMap:
     # [point, (lat, lon, heading_deg)]: where devices travelled
     routes: Floats = field(default_factory=lambda: np.empty((0, 3)))
     route_width_m: float = 3.0  # how far one journey along a route strays from another
+    vehicle_share: float = np.nan  # of the survey's passes, if known
+    radius_scales: Floats = field(default_factory=lambda: np.ones(2))  # live and smoothed, from held-out passes
 
     def __post_init__(self) -> None:
         rings = len(self.ring_edges_m) + 1
@@ -67,6 +69,8 @@ class BeamMap:
             and 0 <= self.angle_error_deg <= 90
             and 0 < self.route_width_m <= 10
             and abs(self.lead_s) <= 10
+            and self.radius_scales.shape == (2,)
+            and (self.radius_scales > 0).all()
         ):
             raise InputError("a width, error or time in it is out of range")
 
@@ -95,7 +99,7 @@ class BeamMap:
             with np.load(path, allow_pickle=False) as stored:
                 if (version := int(stored["cellfix_beam_map"])) != FORMAT_VERSION:
                     raise InputError(f"it has format version {version}; upgrade cellfix, which reads {FORMAT_VERSION}")
-                arrays = {entry.name: stored[entry.name] for entry in fields(cls)}
+                arrays = {entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored}
             return cls(**{name: array if array.ndim else array.item() for name, array in arrays.items()})
         except InputError as fault:
             raise InputError(f"{path}: {fault}") from None

@@ -1,6 +1,6 @@
 """Simulated inputs that are wrong in the ways that real ones are."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -55,10 +55,11 @@ def with_faults(scenario: Scenario, faults: Faults, seed: int = 0) -> FaultyInpu
     for name, reports in scenario.log.devices.items():
         path, given = scenario.truth.devices[name], (scenario.gnss if all_fixes else scenario.start).devices[name]
         cut_from_s = path.time_s[0] + round(random.uniform(0.3, 0.5) * (path.time_s[-1] - path.time_s[0]))
-        log.devices[name], truth.devices[name], given = (
-            _cut(each, cut_from_s, faults.cut_s) for each in (reports, path, given)
+        log.devices[name], truth.devices[name] = (
+            _cut(reports, cut_from_s, faults.cut_s),
+            _cut(path, cut_from_s, faults.cut_s),
         )
-        fixes.devices[name] = _spoil_fixes(given, faults, city.frame, random)
+        fixes.devices[name] = _spoil_fixes(_cut(given, cut_from_s, faults.cut_s), faults, city.frame, random)
         if faults.roof_m:
             roofs.append(_roof(scenario, path, faults.roof_m, random))
     footprints = np.array([*(city.buildings().footprints if len(city.blocks) else ()), *roofs], object)
@@ -68,7 +69,7 @@ def with_faults(scenario: Scenario, faults: Faults, seed: int = 0) -> FaultyInpu
 
 def _cut(record: Timed, from_s: float, length_s: float) -> Timed:
     kept = (record.time_s < from_s) | (record.time_s >= from_s + length_s)
-    record = type(record)(*(getattr(record, entry.name)[kept] for entry in fields(record)))
+    record = record[kept]
     return replace(record, time_s=record.time_s - length_s * (record.time_s >= from_s))
 
 

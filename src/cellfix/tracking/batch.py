@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from cellfix.errors import InputError
 from cellfix.maps.reports import RATS, Reports
 from cellfix.site.frame import Floats
 from cellfix.tracking import params
+from cellfix.tracking.clocks import clock_finding, clock_late_s
 from cellfix.tracking.filter import Estimate, Filter
 from cellfix.tracking.findings import Finding
 from cellfix.tracking.fixes import Fixes
@@ -70,6 +72,12 @@ def track_devices(
 
 
 def _track(model: Model, device: Device, smoothed: bool, seed: int, on_time: Callable[[float], None]) -> DeviceTrack:
+    late_s = _clocks_late_s(model, device, seed) if smoothed else []
+    if any(late_s):
+        on_one_clock = [
+            replace(each, time_s=each.time_s - late) for each, late in zip(device.fixes, late_s, strict=True)
+        ]
+        device = device._replace(fixes=on_one_clock)
     tracker = Filter(model, seed, record=smoothed)
     rows = track_measurements(tracker, _in_time_order(*device), np.concatenate(device.times_s), on_time)
     reasons = ", ".join(f"{count} × {reason}" for reason, count in tracker.skipped.most_common())
@@ -77,7 +85,28 @@ def _track(model: Model, device: Device, smoothed: bool, seed: int, on_time: Cal
         raise InputError(f"no measurement could be used: {reasons}")
     if device.reports and not tracker.used[Beam]:
         raise InputError(f"no beam report could be used: {reasons}")
-    return DeviceTrack(rows, tracker.skipped, tracker.findings())
+    findings = tracker.findings()
+    if not smoothed and any(finding.kind == "contradicted-fixes" for finding in findings):
+        late_s = _clocks_late_s(model, device, seed)  # to be told only, since live rows depend on the past alone
+    return DeviceTrack(rows, tracker.skipped, [clock_finding(late, smoothed) for late in late_s if late] + findings)
+
+
+def _clocks_late_s(model: Model, device: Device, seed: int) -> list[float]:
+    """For each receiver, judged against a quick track from the reports alone."""
+    reports, long_enough = device.reports, [each for each in device.fixes if len(each) >= params.CLOCK_LEAST_FIXES]
+    if not (reports and long_enough and model.scales.checks_clocks):
+        return []
+    from_s = max(reports.time_s[0], min(each.time_s[0] for each in long_enough) - params.CLOCK_MOST_S)
+    reports = reports[slice(*np.searchsorted(reports.time_s, [from_s, from_s + params.CLOCK_CHECK_S]))]
+    if not len(reports):
+        return []
+    scales = replace(model.scales, particles=int(params.CLOCK_CHECK_PARTICLES * model.scales.particles))
+    # A rough first fix settles PCIs that several sites use, however late it is.
+    first, at = long_enough[0], min(np.searchsorted(long_enough[0].time_s, from_s), len(long_enough[0]) - 1)
+    start = Fixes(reports.time_s[:1], first.lat[[at]], first.lon[[at]], params.FAULT_SPREAD_M**2 * np.eye(2)[None])
+    tracker = Filter(replace(model, scales=scales), seed, record=True)
+    rows = track_measurements(tracker, _in_time_order(reports, [start]), reports.time_s)
+    return [clock_late_s(rows, each) for each in device.fixes] if tracker.used[Beam] else []
 
 
 def track_measurements(
@@ -102,14 +131,14 @@ def track_measurements(
     for spell_s in np.split(times_s, np.flatnonzero(np.diff(times_s) > params.STARTS_AFRESH_AFTER_S) + 1):
         rows_s = _with_rows_in_gaps(spell_s)
         if tracker.replays is None:
-            parts.append(rows_of(feed.estimates(rows_s, np.ones(len(rows_s), bool))))
+            parts.append(rows_of(feed.estimates(rows_s)))
         else:
-            at_knots = feed.estimates(rows_s, _last_of_each(rows_s, tracker.model.scales.knot_s))
+            at_knots = feed.estimates(rows_s, at_knots=True)
             if len(knots := rows_of(_smoothed(tracker, at_knots, rows_s[-1]))):
                 parts.append(interpolate_rows(knots, rows_s[rows_s >= knots[0, TIME]]))
         if spell_s[-1] < times_s[-1]:
             gap_s = spell_s[-1] + np.arange(1, params.STARTS_AFRESH_AFTER_S)
-            parts.append(rows_of(feed.estimates(gap_s, np.ones(len(gap_s), bool))))
+            parts.append(rows_of(feed.estimates(gap_s)))
     return np.concatenate([np.empty((0, len(Fix._fields))), *parts])
 
 
@@ -146,15 +175,16 @@ class _Feed:
         self._tracker, self._waiting = tracker, iter(measurements)
         self._next = next(self._waiting, None)
 
-    def estimates(self, times_s: Floats, wanted: NDArray[np.bool_]) -> Iterator[Estimate]:
-        """At the first of these times that has a position, and at each wanted time after it."""
-        placed = False
-        for time_s, is_wanted in zip(map(float, times_s), wanted, strict=True):
+    def estimates(self, times_s: Floats, at_knots: bool = False) -> Iterator[Estimate]:
+        """At each of these times that has a position; or at the first such, and at the knots after it."""
+        scales, placed, fast = self._tracker.model.scales, False, False
+        knots = np.stack([_last_of_each(times_s, scales.knot_s / parts) for parts in (1, 2)], axis=-1)
+        for time_s, is_knot in zip(map(float, times_s), knots, strict=True):
             while self._next and self._next.time_s <= time_s:
                 self._tracker.absorb(self._next)
                 self._next = next(self._waiting, None)
-            if (is_wanted or not placed) and (estimate := self._tracker.estimate(time_s)):
-                placed = True
+            if (not (at_knots and placed) or is_knot[int(fast)]) and (estimate := self._tracker.estimate(time_s)):
+                placed, fast = True, estimate.summary.speed_mps * scales.knot_s > scales.knot_m
                 yield estimate
 
 

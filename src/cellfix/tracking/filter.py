@@ -10,7 +10,7 @@ from cellfix.errors import InputError
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
 from cellfix.tracking.findings import Finding
-from cellfix.tracking.integrity import IntegrityMonitor
+from cellfix.tracking.integrity import IntegrityMonitor, radius_factor
 from cellfix.tracking.model import Model
 from cellfix.tracking.particles import EAST, NORTH, Particles, Summary
 from cellfix.tracking.parts import NO_HINTS, Evidence, Hints, Places, Sensor, skip
@@ -41,6 +41,7 @@ class Filter:
 
     particles: Particles | None
     _starts: int
+    _challenge: float
 
     def __init__(self, model: Model, seed: int, time_sign: float = 1.0, record: bool = False) -> None:
         self.blank_model, self.seed, self._time_sign = model, check_seed(seed), time_sign
@@ -59,15 +60,23 @@ class Filter:
             self._forget()
         self._last_s = time_s
         self.coast_to(time_s)
-        sensor = next((sensor for sensor in self.model.sensors if sensor.takes(measurement)), None)
-        evidence = self._use(sensor, measurement) if sensor else skip("measurement of a kind that is not modelled")
+        sensor = self._sensor_for(measurement)
+        screened = sensor.screen(self.particles, measurement) if sensor else skip("measurement that no sensor takes")
+        evidence = (
+            self._use(sensor, measurement, screened) if sensor and (not screened or screened.restart) else screened
+        )
+        assert evidence is not None
         if not evidence.skipped:
             self.used[type(measurement)] += 1
             if self.particles:
                 self.particles.updated_s = time_s
         self._note(evidence, measurement)
-        if sensor and self.particles and self._monitor.calls_for_search and not evidence.inert:
-            self._search(self.particles, sensor, measurement)
+        if sensor and self.particles and not (evidence.inert or (screened and screened.skipped)):
+            if self._monitor.calls_for_search:
+                self._search(self.particles, sensor, measurement, 1.0)
+            elif weight := self._monitor.challenge() or self._challenge:
+                self._search(self.particles, sensor, measurement, min(weight, 0.4))
+            self._challenge = 0.0
 
     def coast_to(self, time_s: float) -> None:
         """Step through a gap a second at a time, the same way whether or not anyone looks."""
@@ -82,7 +91,7 @@ class Filter:
         self.coast_to(time_s)
         cloud, scales = self._summarise(particles), self.model.scales
         ahead_s, silent_s = time_s - particles.time_s, time_s - particles.updated_s
-        radius_m = cloud.radius95_m * scales.live_radius * (self.hints(particles).radius_scale or 1)
+        radius_m = cloud.radius95_m * scales.live_radius * radius_factor(self.hints(particles).correlation)
         if silent_s > scales.gives_up_after_s:
             radius_m, ahead_s = radius_m + ahead_s * scales.top_speed_mps, 0
         radius_m, status = self._monitor.assess(radius_m, silent_s, scales)
@@ -139,10 +148,16 @@ class Filter:
         self.particles = None
         self._summary: Summary | None = None
         self._monitor, self._starts = IntegrityMonitor(), 0
+        self._challenge = 0.0  # the weight that a sensor has asked for
 
-    def _use(self, sensor: Sensor, measurement: Any) -> Evidence:
+    def _sensor_for(self, measurement: Any) -> Sensor | None:
+        for sensor in self.model.sensors:
+            if sensor.takes(measurement):
+                return sensor
+        return None
+
+    def _use(self, sensor: Sensor, measurement: Any, evidence: Evidence | None) -> Evidence:
         particles, time_s = self.particles, measurement.time_s
-        evidence = sensor.screen(particles, measurement)
         if evidence is None and particles and time_s - particles.updated_s <= self.model.scales.gives_up_after_s:
             if time_s - particles.time_s > sensor.stride_s:
                 self._step_to(particles, time_s)
@@ -159,6 +174,8 @@ class Filter:
             self.skipped[evidence.skipped] += 1
         if self.replays is not None:
             self.replays += measurement if evidence.replay is None else evidence.replay
+        if evidence.challenge:
+            self._challenge = evidence.challenge
         if evidence.lost_log_odds:
             self._monitor.add(evidence)
         if measurement and not evidence.inert:
@@ -193,22 +210,30 @@ class Filter:
         for prior in model.priors:
             prior.weigh(particles, step_s, last.speed_mps * step_s)
 
-    def _search(self, particles: Particles, sensor: Sensor, measurement: Any) -> None:
-        """Keep some of the cloud in case the alarm is false, spread some, and put the rest where the sensor says."""
+    def _search(self, particles: Particles, sensor: Sensor, measurement: Any, weight: float) -> None:
+        """Keep some of the cloud, spread some, and put the rest where the sensor says.
+
+        A `weight` below 1 is all that the new particles get, and later measurements decide.
+        """
         random, spread_m = particles.random, self.model.scales.search_spread_m
         places = sensor.propose(measurement, particles.count, random, particles)
         if isinstance(places, str):
             return
-        if places.position_m.shape[1] == particles.count:
+        if weight < 1:
+            if places.frame != particles.frame or places.position_m.shape[1] == particles.count:
+                return
+        elif places.position_m.shape[1] == particles.count:
             self.start(measurement.time_s, places, random)
             return
         if places.frame != particles.frame:
             self.move_frame(particles, places.frame)
         if spread_m:
-            spread = random.choice(particles.count, (particles.count - places.position_m.shape[1]) // 2)
+            spread = random.choice(
+                particles.count, (particles.count - places.position_m.shape[1]) // (2 if weight == 1 else 8)
+            )
             nearby_m = particles.state[[EAST, NORTH]][:, spread] + random.normal(0, spread_m, (2, len(spread)))
             places = places._replace(position_m=np.concatenate([places.position_m, nearby_m], axis=1))
-        self._scatter(particles, places)
+        self._scatter(particles, places._replace(weight=weight))
 
     def _scatter(self, particles: Particles, places: Places) -> None:
         """Replace random particles with new ones."""
@@ -219,9 +244,12 @@ class Filter:
         state[[EAST, NORTH]] = places.position_m
         for part in self.model.parts:
             part.seed(particles, state, places)
-        particles.overwrite(particles.random.permutation(particles.count)[: state.shape[1]], state)
+        particles.overwrite(new := particles.random.permutation(particles.count)[: state.shape[1]], state)
+        if places.weight < 1:
+            particles.log_weight[new] = math.log(places.weight / (1 - places.weight) * (particles.count / len(new) - 1))
+        else:
+            self._monitor = IntegrityMonitor()
         for prior in self.model.priors:
             prior.weigh(particles, params.NEW_PARTICLE_PRIOR_S, 0.0)
         particles.normalise()
-        self._monitor = IntegrityMonitor()
         self._predict_as_it_stands(particles)

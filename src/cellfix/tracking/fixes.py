@@ -12,6 +12,7 @@ from cellfix.site.frame import Floats
 
 DEFAULT_ACCURACY_M = 10.0
 UNNAMED = ""  # the device of fixes whose file names none
+CLOCK_SLIPS_S = {18: "GPS time is 18 s ahead of UTC", 37: "TAI is 37 s ahead of UTC"}
 
 
 def circular_covariance(accuracy_m: ArrayLike) -> Floats:
@@ -31,6 +32,9 @@ class Fixes:
 
     def __len__(self) -> int:
         return len(self.time_s)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Fixes":
+        return Fixes(self.time_s[rows], self.lat[rows], self.lon[rows], self.covariance_m2[rows])
 
 
 @dataclass(frozen=True, eq=False)

@@ -131,10 +131,13 @@ def _draw_routes(routes: Floats, width_m: float, level: np.ndarray, direction: C
 
 @kernel
 def sight_lines(depth_m: Column, east_m: float, north_m: float, reach_m: Column) -> None:
-    """Cut `reach_m` [SIGHT_ANGLES, from -180°] at the first building. A site sees over the one that it stands on."""
+    """Cut `reach_m` [SIGHT_ANGLES, from -180°] at the first building. A site sees over the one that it stands on.
+
+    It also sees into a thin one: a device can be in there only if it is an open roof.
+    """
     for angle in range(SIGHT_ANGLES):
         bearing = 2 * np.pi * (angle / SIGHT_ANGLES - 0.5)
-        step_x, step_y, left_own_building = np.sin(bearing), np.cos(bearing), False
+        step_x, step_y, left_own_building, wall = np.sin(bearing), np.cos(bearing), False, -1
         leaves_m = min(
             (HALF_SIDE_M - np.sign(step_x) * east_m) / (abs(step_x) + 1e-9),
             (HALF_SIDE_M - np.sign(step_y) * north_m) / (abs(step_y) + 1e-9),
@@ -144,7 +147,9 @@ def sight_lines(depth_m: Column, east_m: float, north_m: float, reach_m: Column)
                 depth_m[square(f32(east_m + distance * step_x), f32(north_m + distance * step_y))]
                 > params.OPAQUE_DEPTH_M
             )
-            if opaque and left_own_building:
-                reach_m[angle] = min(reach_m[angle], distance)
+            if opaque and left_own_building and wall < 0:
+                wall, reach_m[angle] = distance, min(reach_m[angle], distance)
+            elif wall >= 0 and (not opaque or distance > wall + params.OPEN_ROOF_M):
+                reach_m[angle] = distance - 1 if not opaque and reach_m[angle] == wall else reach_m[angle]
                 break
             left_own_building |= not opaque

@@ -16,35 +16,36 @@ from cellfix.tracking.sensors.position.first_fix import FirstFix
 from cellfix.tracking.sensors.position.sensor import PositionSensor
 from cellfix.tracking.world import World
 
-_DYNAMICS = {"walk": params.WALK, "drive": params.DRIVE}
+_DYNAMICS = {"walk": params.WALK, "drive": params.DRIVE, "auto": params.WALK}
 
 
-def build_model(world: World, method: str = "default", motion: str = "walk", smoothed: bool = False) -> Model:
+def build_model(world: World, method: str = "default", motion: str = "auto", smoothed: bool = False) -> Model:
     """The model for these inputs and options."""
     if method not in ("default", "mm-noloc") or motion not in _DYNAMICS:
-        raise InputError(f"method {method!r} with motion {motion!r}: choose default or mm-noloc, and walk or drive")
+        raise InputError(
+            f"method {method!r} with motion {motion!r}: choose default or mm-noloc, and auto, walk or drive"
+        )
     return algorithm_1(world, motion) if method == "mm-noloc" else default_model(world, motion, smoothed)
 
 
 def default_model(world: World, motion: str, smoothed: bool) -> Model:
     """Free motion among buildings and routes, with beams by angle and fixes."""
-    dynamics = _DYNAMICS[motion]
-    stride_s = params.STRIDE_M / dynamics.pace_mps if smoothed else 0.0
     drift_scale = params.DRIFT_SCALE_BESIDE_BEAMS if world.cells else params.DRIFT_SCALE
     sensors = (
-        BeamAngleSensor(world, dynamics.step_s, dynamics.top_speed_mps, stride_s),
-        PositionSensor(dynamics.along_mps, drift_scale * (2 if smoothed else 1)),  # both passes count a drift
-    )
+        BeamAngleSensor(world, smoothed),
+        PositionSensor(drift_scale * (2 if smoothed else 1)),
+    )  # both passes count a drift
     priors: list[Prior] = [BuildingPrior(world)] if world.buildings else []
     priors += [RoutePrior(world)] if world.has_routes else []
     scales = Scales(
         particles=params.SMOOTHING_PARTICLES if smoothed else params.PARTICLES,
-        top_speed_mps=dynamics.top_speed_mps,
-        smoothed_radius=params.SMOOTHED_RADIUS_ON_ROUTES if world.has_routes else params.SMOOTHED_RADIUS,
-        knot_s=params.KNOT_STEPS * dynamics.step_s,
-        product_velocity_width_mps=params.PRODUCT_VELOCITY_WIDTH * dynamics.pace_mps,
+        top_speed_mps=params.USUAL_TOP_SPEED_MPS,
+        live_radius=params.LIVE_RADIUS * world.radius_scales[0].item(),
+        smoothed_radius=params.SMOOTHED_RADIUS * world.radius_scales[1].item(),
+        knot_m=params.KNOT_M,
     )
-    return Model(Manoeuvring(world, dynamics), sensors, tuple(priors), scales, world.shared)
+    vehicle_share = (motion == "auto" and world.vehicle_share) or params.VEHICLE_SHARES[motion]
+    return Model(Manoeuvring(world, vehicle_share), sensors, tuple(priors), scales, world.shared)
 
 
 def algorithm_1(world: World, motion: str) -> Model:
@@ -54,9 +55,10 @@ def algorithm_1(world: World, motion: str) -> Model:
     scales = Scales(
         particles=params.ALGORITHM_1_PARTICLES,
         resample_below=math.inf,
+        checks_clocks=False,
         median_near_m=math.inf,
         top_speed_mps=usual.top_speed_mps,
         product_velocity_width_mps=params.PRODUCT_VELOCITY_WIDTH * usual.pace_mps,
     )
-    sensors = IndependentBeams(world, usual.top_speed_mps), FirstFix()
+    sensors = IndependentBeams(world), FirstFix()
     return Model(ConstantVelocity(dynamics), sensors, (), scales, world.shared)

@@ -1,6 +1,7 @@
 """A model is a motion, sensors and priors, with the scales that go with them."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,10 +24,14 @@ class Scales:
     lost_radius_m: float = params.LOST_RADIUS_M
     search_spread_m: float = params.SEARCH_SPREAD_M  # 0 to put in only what the sensor proposes
     live_radius: float = 1.0  # times the cloud's own 95% radius
-    smoothed_radius: float = params.SMOOTHED_RADIUS
+    smoothed_radius: float = 0.86  # less, since the product's kernel widens it
+    checks_clocks: bool = True  # whether whole logs are searched for an offset of the fixes' clock
     knot_s: float = params.KNOT_STEPS * params.WALK.step_s
+    knot_m: float = math.inf  # a device that goes farther in that time gets knots twice as often
     product_least_width_m: float = params.PRODUCT_LEAST_WIDTH_M
-    product_velocity_width_mps: float = params.PRODUCT_VELOCITY_WIDTH * params.WALK.pace_mps  # may be infinite
+    product_velocity_width_mps: float = (
+        params.PRODUCT_VELOCITY_WIDTH * params.WALK.pace_mps
+    )  # at least; may be infinite
     backward_start_m: tuple[float, float] = params.BACKWARD_START_M  # the most may be infinite
 
 

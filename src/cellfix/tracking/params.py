@@ -1,6 +1,7 @@
 """Every tuned number of the tracker. A name ends in its unit, and one with none is a pure number.
 
-Numbers are chosen, by reasoning or by trials in simulation, unless marked `fitted`.
+Numbers are chosen, by reasoning or by trials in simulation, unless marked `fitted`: benchmarks/fit.py rewrites
+those, and varies each by the factor given.
 """
 
 from typing import NamedTuple
@@ -8,8 +9,8 @@ from typing import NamedTuple
 # The filter
 
 PARTICLES = 12288
-SMOOTHING_PARTICLES = 30720  # a product of two clouds needs both their tails
-RESAMPLE_BELOW = 0.5  # effective share of the particles
+SMOOTHING_PARTICLES = 24576  # a product of two clouds needs both their tails
+RESAMPLE_BELOW = 0.35  # effective share of the particles
 MEDIAN_NEAR_M = 2.0  # the geometric median treats particles this near as a mean would
 FRAME_REACH_M = 120.0  # the frame's origin follows the device this closely
 NEW_PARTICLE_PRIOR_S = 0.3  # new particles are weighed by the priors as for a step this long
@@ -19,32 +20,42 @@ NEW_PARTICLE_PRIOR_S = 0.3  # new particles are weighed by the priors as for a s
 COASTS_AFTER_S = 3.0
 GIVES_UP_AFTER_S = 120.0
 STARTS_AFRESH_AFTER_S = 300.0  # of silence
+USUAL_TOP_SPEED_MPS = 30.0  # at which the radius grows once the filter has given up
 LOST_RADIUS_M = 60.0
-ALERT_LOG_ODDS = 5.0  # for the cloud's being in the wrong place
+ALERT_LOG_ODDS = 5.28  # fitted ×1.2; for the cloud's being in the wrong place
 SEARCH_LOG_ODDS = 9.0
+CHALLENGE_LOG_ODDS = 2.42  # fitted ×1.3; each such rise tries new particles, weighted by the odds so far
+EVEN_LOG_ODDS = 7.94  # fitted ×1.2; at which they weigh as much as the old ones
+WRONG_START_SHARE = 0.03  # fitted ×2
 SEARCH_SPREAD_M = 20.0
+
+# The radius is the cloud's own 95% radius times a factor for live or smoothed rows, and less on independent beams
+
+LIVE_RADIUS = 1.13  # fitted
+SMOOTHED_RADIUS = 0.97  # fitted
+INDEPENDENT_RADIUS = 0.68  # fitted
+MAP_RADIUS_SCALES = (1.0, 3.0)  # the least and most that a map's held-out passes may multiply it by
+HELD_OUT_CAUTION_PASSES = 10.0  # with this many, a map's radius is set to hold 97.5% of them
 
 # Smoothing
 
 KNOT_STEPS = 4  # of the motion, between smoothed estimates
-STRIDE_M = 0.9  # the travel over which a smoother gathers reports
+KNOT_M = 2.4  # if the device goes farther between them, they come twice as often
 BLOCK_KNOTS = 1500
 LOOK_AHEAD_KNOTS = 200
 PRODUCT_KERNEL_WIDTH = 0.5  # as a share of the clouds' joint spread
 PRODUCT_LEAST_WIDTH_M = 0.05**0.5
-PRODUCT_VELOCITY_WIDTH = 0.04  # as a share of the usual pace
+PRODUCT_VELOCITY_WIDTH = 0.04  # as a share of the speed
 PRODUCT_ANY_VELOCITY = 0.01  # the weight of a pair whose velocities disagree
 BACKWARD_START_M = (6.0, 300.0)  # the least and most spread of the backward filter's start
 BACKWARD_START_RADII = 1.5
 ONE_SIDED_RADII = 4.0  # a lost cloud this much wider than the other adds nothing
-SMOOTHED_RADIUS = 0.86  # the kernel widens the product by about as much
-SMOOTHED_RADIUS_ON_ROUTES = 0.94  # both filters lean on learned routes, which narrows it again
 
 # Motion
 
 
 class Dynamics(NamedTuple):
-    """Noises are standard deviations after one second. Rates are events per second."""
+    """One way of moving. Noises are standard deviations after one second. Rates are events per second."""
 
     pace_mps: float  # the median speed
     pace_spread: float  # of its logarithm
@@ -54,17 +65,19 @@ class Dynamics(NamedTuple):
     wander_m: float = 0.0
     step_s: float = 0.2  # repeats that come faster than this are not worth a step
     settle_rate: float = 0.0
-    stop_rate: float = 0.0
+    noise_spread: float = 0.0  # of the logarithm of each particle's own scale for the noise
+    align_rate: float = 0.0
+    stop_rate: float = 0.0  # from below STOPS_BELOW_MPS
+    sudden_stop_rate: float = 0.0  # from any speed
     resume_rate: float = 0.0
     pace_change_rate: float = 0.0
     u_turn_rate: float = 0.0
     turn_rate: float = 0.0  # in the open
     corner_turn_rate: float = 0.0  # tried where there are buildings; only turns into a clear street happen
     veer_rate: float = 0.0
-    align_rate: float = 0.0
-    noise_spread: float = 0.0  # of the logarithm of each particle's own scale for `along_mps`
+    pace_drift_rate: float = 0.0  # the pace shifts a little, and sometimes the noise's scale is drawn again
     slip_rate: float = 0.0  # the logger loses a moment without its clock showing it
-    pace_drift_rate: float = 0.0  # the pace shifts a little, and sometimes that scale is drawn again
+    switch_rate: float = 0.0  # to the other way of moving
 
 
 WALK = Dynamics(
@@ -73,39 +86,44 @@ WALK = Dynamics(
     top_speed_mps=3.0,
     along_mps=0.035,
     across_mps=0.007,
-    wander_m=0.14,
+    wander_m=0.137,  # fitted ×1.3
     settle_rate=1 / 15,
-    stop_rate=1 / 300,
+    noise_spread=0.7,
+    align_rate=1 / 4,
+    sudden_stop_rate=1 / 300,
     resume_rate=1 / 14,
     pace_change_rate=1 / 500,
     u_turn_rate=1 / 700,
     turn_rate=1 / 70,
-    corner_turn_rate=1 / 40,
+    corner_turn_rate=0.025,  # fitted ×1.5
     veer_rate=1 / 200,
-    align_rate=1 / 4,
-    noise_spread=0.7,
     pace_drift_rate=1 / 40,
+    switch_rate=0.00067,  # fitted ×2
 )
-DRIVE = Dynamics(
-    pace_mps=6.0,
-    pace_spread=0.65,
-    top_speed_mps=45.0,
-    along_mps=1.2,
-    across_mps=0.25,
-    wander_m=0.3,
+DRIVE = Dynamics(  # anything on wheels
+    pace_mps=7.0,
+    pace_spread=0.6,
+    top_speed_mps=90.0,
+    along_mps=0.5,  # fitted ×1.5
+    across_mps=0.12,  # fitted ×1.5
+    wander_m=0.3,  # fitted ×1.5
     step_s=0.1,
-    stop_rate=1 / 4,
-    resume_rate=1 / 10,
-    u_turn_rate=1 / 600,
-    turn_rate=1 / 80,
-    corner_turn_rate=1 / 2,
-    veer_rate=1 / 25,
+    noise_spread=0.9,
     align_rate=1.0,
-    noise_spread=0.5,
-    pace_drift_rate=1 / 3,
-    slip_rate=1 / 8,
+    stop_rate=0.167,  # fitted ×2
+    sudden_stop_rate=0.0117,  # fitted ×2
+    resume_rate=1 / 10,
+    pace_change_rate=0.01,  # fitted ×2
+    u_turn_rate=0.00667,  # fitted ×2
+    turn_rate=1 / 30,
+    corner_turn_rate=0.382,  # fitted ×1.5
+    veer_rate=0.04,  # fitted ×2
+    pace_drift_rate=0.2,  # fitted ×2
+    slip_rate=1 / 20,
+    switch_rate=0.00269,  # fitted ×2
 )
-
+VEHICLE_SHARES = {"auto": 0.3, "walk": 0.05, "drive": 0.95}  # of the first particles, by `--motion`
+LEAST_SHARE_IN_SEARCH = 0.25  # of either way of moving
 STOPPED_SHARE = 0.1  # of new particles
 STATIC_SHARE = 0.75  # of stops, during which the device does not move at all
 FAST_SHARE = 0.03  # of new particles, which take any speed up to the top one
@@ -116,19 +134,22 @@ LONGEST_SLIP_S = 2.5
 CLEAR_STREET_M = 30
 CROSSING_SHARE = 0.03  # of turns toward a wall, which happen anyway: people cross streets
 ALIGNS_WITHIN_DEG = 20.0
-WIDE_WANDER = 0.008  # as a share of the radius: a wide cloud's copies must part sooner
+WIDE_WANDER = 0.00767  # fitted ×1.3; as a share of the radius: a wide cloud's copies must part sooner
 WIDEST_WANDER_RADIUS_M = 100.0
 
 # Algorithm 1 of mm-NOLOC
 
 ALGORITHM_1_PARTICLES = 5000
-ALGORITHM_1_NOISE_MPS = {"walk": 0.2, "drive": 2.0}
+ALGORITHM_1_NOISE_MPS = {"auto": 0.2, "walk": 0.2, "drive": 2.0}
 ALGORITHM_1_WANDER_M = 1.5
 
 # Buildings and routes
 
-INDOOR_PENALTY_PER_S = 6.0  # in log weight
+INDOOR_PENALTY_PER_S = 5.59  # fitted ×2; in log weight
+WALL_LOG_ODDS = 5.0  # fitted ×1.3; against a footprint's being passable: the most that one stay indoors costs
+COVERED_PENALTY_PER_S = 0.0766  # fitted ×2; after that
 INDOOR_DEPTH_M = 2.0  # at which the penalty is whole
+OPEN_ROOF_M = 45  # the longest that is seen into
 OPAQUE_DEPTH_M = 0.8  # footprints and pole positions are not exact enough to block a grazing ray
 WALL_INFLUENCE_M = 20
 SHORTEST_GUIDING_WALL_M = 4.0
@@ -143,19 +164,47 @@ FIX_OUTLIER_SPREAD_M = 80.0
 FIX_WIDE_SHARE = 0.05  # of fixes whose error is three times the stated one
 FIX_KERNEL_WIDTH = 0.15  # each particle stands for a Gaussian of this share of the cloud's spread
 FIX_START_MEMORY_S = 2.5
+FIX_CORRELATION = 0.8  # for the radius
 FIX_MEMORY_S = 5.0
 FIX_LOST_LOG_ODDS_PER_S = 2.0  # of outliers
 FIX_WANDER_M = 0.35  # fixes thin the cloud faster than beams do
 FIX_WANDER_WHOLE_AT = 0.45  # the cloud's variance over a fix's
+FIX_HOLD_S = 1.5  # a logger may repeat a fix this long while it waits for the next
+FAULT_RATE = 0.00333  # fitted ×2; per second, of spells in which a receiver's fixes have nothing to do with the device
+FAULT_AFTER_JUMP = 0.0939  # fitted ×2; the chance of one, after fixes jump
+FAULT_END_RATE = 0.0239  # fitted ×2
+FAULT_SPREAD_M = 40.0
+FAULT_LOG_ODDS_PER_S = (-0.25, -0.04)  # for a fault that goes on, with no other sensor and with one
+FAULT_FIT = 0.02  # fitted ×2; of the best possible likelihood: fixes that fit the particles worse speak for a fault
+FROZEN_ODDS = (0.01, 0.1)  # against a parked device, with no other sensor and with one
+BRAKING_MPS = 2.5  # the spread of the speed that a vehicle can shed between fixes
+PARKED_STATIC_SHARE = 0.95
+SETS_OFF_SHARE = 0.5
+FAULT_CHALLENGE = 0.00403  # fitted ×2; the weight of the particles that are tried at fixes which were set aside
+FAULT_CHALLENGE_S = 3.0
+FIX_FOUND_LOG_ODDS_PER_S = 0.5  # of inliers, beside another sensor
+NAMED_FAULT_S = 10.0
 DRIFT_SCALE = 2.0  # times the variance of a receiver's drift, which has heavier tails than its model
-DRIFT_SCALE_BESIDE_BEAMS = 3.0  # beams are counted cautiously, so a drift would outweigh them
+DRIFT_SCALE_BESIDE_BEAMS = 3.0  # fitted ×1.3; beams are counted cautiously, so a drift would outweigh them
 DRIFT_S = (3.0, 40.0)  # a CSI model's error changes within metres, and that of GNSS slowly
 WHITE_SHARE = (0.15, 0.97)
 DRIFT_LAG_S = 3.0
 DRIFT_LONGEST_SPAN_S = 12.0
 
+# Clocks
+
+CLOCK_MOST_S = 120.0
+CLOCK_LEAST_FIXES = 20
+CLOCK_CHECK_S = 900.0  # of log, tracked without the fixes
+CLOCK_CHECK_PARTICLES = 0.2  # as a share of the usual number
+CLOCK_DECORRELATION_S = 12.0  # of the difference between the fixes and that track
+CLOCK_LOG_ODDS = 4.0  # against any offset
+USUAL_SLIP_LOG_ODDS = 1.5  # for one that comes from leap seconds
+
 # Beams by angle
 
+STRIDE_M = (0.7, 1.4)  # of travel between steps, live and smoothed
+BRISK_MPS = 2.0  # slower devices get steps as often as at this speed
 SWEEP_S = 0.05  # a scanner stamps the beams of one sweep a few milliseconds apart
 BEAM_OUTLIER_SHARE = 0.06
 TABLE_EXPONENT = 0.63  # gNBs agree on which beams occur at an angle more than on how often
@@ -164,17 +213,18 @@ EDGE_WIDTHS = (0.1, 1.2)  # of a sharp sector edge and a soft one, in azimuth er
 SHARP_EDGE_SHARES = (0.3, 0.92)  # if the sheet's azimuths are rough, and if they are exact
 MOST_EDGE_LOG_ODDS = 5.0
 FIRST_DRAW_EXPONENT = 0.95
-DRAWS_PER_ANGLE = 7.0  # fresh draws after which a panel's difference from the map outweighs chance
+DRAWS_PER_ANGLE = 7.0  # fitted ×1.3; fresh draws after which a panel's difference from the map outweighs chance
 ANGLE_MEMORY_DEG = 5.0  # that difference is new again after this turn of the bearing
 ANGLE_MEMORY_S = 120.0  # or after this time
-SECTOR_DECORRELATION_M = 4.5  # hearing the same panel is a fresh observation after this much travel
-STOP_EXPONENT = 0.7  # of the evidence for or against a stop
+SECTOR_DECORRELATION_M = 4.5  # fitted ×1.3; hearing the same panel is a fresh observation after this much travel
+STOP_EXPONENT = 0.7  # fitted ×1.2; of the evidence for or against a stop
 RUN_DRAWS = 9.0  # the map's worth, in draws, against a beam that goes on and on
 STRAY_SHARE = 0.03  # of reports that differ from the held beam for a moment, even at a standstill
 CHANGE_WHILE_STATIC = 0.03  # lasting changes at a standstill, as a share of those on the move
 STATIC_LOG_ODDS_PER_S = 0.3  # for standing still, once reports have long stopped changing
 FORGET_LINK_S = 60.0
 RATE_MEMORY_S = 600.0
+LEARNS_UNTIL_STATIC_S = 15.0
 MOST_LOST_LOG_ODDS_PER_REPORT = 2.0
 BEYOND_REACH = 0.1  # as a share of the reach
 HEARD_TOGETHER_S = 0.7
@@ -184,18 +234,37 @@ ADAPTATION_HALF_DRAWS = 10.0  # a panel seen in this many draws at an angle coun
 ADAPTATION_SPREAD_DEG = 3.0
 ADAPTATION_WITHIN_DEG = 15.0
 
+# Errors in the cell sheet
+
+COMMON_ERROR_SHARE = 0.164  # fitted ×2; of sheets whose azimuths share an error, as from magnetic north
+COMMON_ERROR_DEG = 13.0  # its spread
+SITE_AZIMUTH_ERROR_DEG = 3.5  # fitted ×1.3; of a site that is as listed
+TURNED_SITE_SHARE = 0.0207  # fitted ×2
+SWAPPED_SHARE = 0.7  # of turned sites, whose sectors are listed a place round
+MISPLACED_SITE_SHARE = 0.03  # fitted ×2
+MOVED_GRID_M = 13.0
+SHEET_WORTH_SITES = 8.0  # those shares' worth, against the sites that a device has passed
+MOST_SITE_LOG_ODDS = 16.0
+SHEET_EXPONENT = 0.916  # fitted ×1.3; of a report, as evidence on the sheet
+NAMED_ABOVE = 0.9  # the probability at which a fault is reported
+SITE_NAMED_BELOW = 0.002  # the probability that it is as listed
+NAMED_COMMON_ERROR_DEG = 7.0
+
 # Sites heard and silent
 
-DETECTION_INTERVAL_S = 0.55
-DETECTION_DECORRELATION_M = 6.0  # a site's being heard is a fresh observation after this much travel
-SILENCE_DECORRELATION_M = 7.0
+DETECTION_INTERVAL_M = 1.4  # between updates
+DETECTION_NEAR_S = 0.25  # a report this soon after a step says that the site is heard from there
+DETECTION_INTERVAL_S = 0.35  # at least
+DETECTION_DECORRELATION_M = 5.88  # fitted ×1.3; a site's being heard is a fresh observation after this much travel
+SILENCE_DECORRELATION_M = 7.0  # fitted ×1.3
 REACH_PRIOR_M = 130.0
 REACH_PRIOR_SPREAD = 0.6  # of its logarithm
 LEARNS_WITHIN_M = 15.0  # a radius at which half as much is learned
 HEARD_FAR_AWAY = 0.003
 LEAST_HEARD_OUT_OF_SIGHT = 0.02
+SIGHT_WORTH = 2.0  # fitted ×2; in detections: the footprints' worth, against a site that is heard from behind them
 OFF_AIR_ODDS = 0.02
-SURPRISING_DETECTION = 0.1
+SURPRISING_DETECTION = 0.114  # fitted ×2
 MOST_SILENT_SITES = 10
 SITE_SEARCH_M = 450.0
 SAME_SITE_M = 10.0

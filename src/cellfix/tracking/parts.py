@@ -25,6 +25,7 @@ class Evidence(NamedTuple):
     replay: Sequence[Any] | None = None  # for the backward twin, as tuples with a `time_s`; None for the measurement
     restart: bool = False  # drop the cloud, and draw a new one from this measurement
     inert: bool = False  # the weights are as they were, pending ones included
+    challenge: float = 0.0  # try new particles from this measurement, with this share of the weight
 
 
 def skip(reason: str) -> Evidence:
@@ -38,6 +39,7 @@ class Places(NamedTuple):
     frame: LocalFrame  # the cloud's own, or one that the cloud should move to
     position_m: Floats  # [(east, north), place]
     detail: Any = None  # for a motion that knows this sensor: anything more about each place
+    weight: float = 1.0  # set by the filter: the chance that the places, and not the cloud, are right
 
 
 class Hints(NamedTuple):
@@ -45,7 +47,7 @@ class Hints(NamedTuple):
 
     static_s: float = 0.0  # how long measurements have come with no change in them
     roughening_m: float = 0.0  # the jitter, after a second, that keeps the cloud from thinning under them
-    radius_scale: float = 0.0  # 0 for no opinion
+    correlation: float = -1.0  # of successive measurements' errors, from 0 to 1; negative for no opinion
 
 
 NO_HINTS = Hints()

@@ -10,6 +10,7 @@ from cellfix.compiled import kernel
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
 from cellfix.tracking.filter import Estimate, Filter
+from cellfix.tracking.integrity import radius_factor
 from cellfix.tracking.model import Scales
 from cellfix.tracking.particles import (
     BASE_ROWS,
@@ -34,7 +35,7 @@ class Knot(NamedTuple):
 
     estimate: Estimate
     sample: Column
-    radius_scale: float
+    radius_factor: float
 
 
 def take_knot(tracker: Filter, estimate: Estimate) -> Knot:
@@ -49,7 +50,7 @@ def take_knot(tracker: Filter, estimate: Estimate) -> Knot:
     draw(particles.state, particles.scratch[0], 0.5, particles.index, sample, MOVING)
     sample[EAST_MPS : NORTH_MPS + 1] *= sample[MOVING]
     sample[: NORTH + 1] += min(estimate.time_s - particles.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
-    return Knot(estimate, sample, tracker.hints(particles).radius_scale or 1)
+    return Knot(estimate, sample, radius_factor(tracker.hints(particles).correlation))
 
 
 def smooth(forward: Filter, knots: Sequence[Knot]) -> Iterator[Estimate]:
@@ -91,10 +92,12 @@ def _combine(earlier: Knot, later: Knot, scales: Scales) -> Estimate:
     precision = sum(np.linalg.inv(_covariance(side.summary)) for side in (first, second))
     kernel_m2 = params.PRODUCT_KERNEL_WIDTH**2 * 2 * np.linalg.inv(precision)
     whiten = np.linalg.cholesky(np.linalg.inv(kernel_m2 + scales.product_least_width_m**2 * np.eye(2))).T
-    velocity = both[EAST_MPS:KINEMATIC_ROWS] / scales.product_velocity_width_mps
+    speed_mps = min(first.summary.speed_mps, second.summary.speed_mps)
+    width_mps = max(scales.product_velocity_width_mps, params.PRODUCT_VELOCITY_WIDTH * speed_mps)
+    velocity = both[EAST_MPS:KINEMATIC_ROWS] / width_mps
     weight = _overlap(np.concatenate([whiten @ both[: NORTH + 1], velocity]).astype(f32))
     summary = Summary(*summarise(both, weight, min(scales.median_near_m, scales.lost_radius_m), np.empty_like(weight)))
-    radius_m = scales.smoothed_radius * earlier.radius_scale * summary.radius95_m
+    radius_m = scales.smoothed_radius * earlier.radius_factor * summary.radius95_m
     status = "tracking" if "tracking" in (first.status, second.status) else "coasting"
     status = "lost" if radius_m > scales.lost_radius_m else status
     return Estimate(first.time_s, first.frame, summary._replace(radius95_m=radius_m), status)

@@ -27,7 +27,7 @@ class Tracker:
         beam_map: BeamMap | None = None,
         buildings: Buildings | None = None,
         *,
-        motion: str = "walk",
+        motion: str = "auto",
         method: str = "default",
         seed: int = 0,
     ) -> None:

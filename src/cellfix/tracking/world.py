@@ -46,6 +46,17 @@ class World:
     def has_routes(self) -> bool:
         return len(self._routes) > 0
 
+    @property
+    def radius_scales(self) -> Floats:
+        """Live and smoothed: the widest that a map calls for."""
+        return np.max([beam_map.radius_scales for beam_map in self.maps.values()] or [np.ones(2)], axis=0)
+
+    @property
+    def vehicle_share(self) -> float | None:
+        """Of the passes of the maps' surveys, if known."""
+        shares = [beam_map.vehicle_share for beam_map in self.maps.values() if 0 < beam_map.vehicle_share < 1]
+        return float(np.mean(shares)) if shares else None
+
     def frame_at(self, row: int) -> LocalFrame:
         """A frame whose origin is a cell."""
         assert self.cells is not None
@@ -58,10 +69,17 @@ class World:
 
     def azimuth_deg(self, row: int) -> float:
         """A cell's azimuth as calibrated, or else as listed. NaN if the calibration found it to stand elsewhere."""
+        assert self.cells is not None
+        return self._measured_azimuths.get(self._panel_key(row), float(self.cells.azimuth_deg[row]))
+
+    def is_measured(self, row: int) -> bool:
+        """Whether a calibration has checked this row of the sheet."""
+        return self._panel_key(row) in self._measured_azimuths
+
+    def _panel_key(self, row: int) -> tuple[str, int, int, int]:
         cells = self.cells
         assert cells is not None
-        key = (cells.beam_map[row], int(cells.pci[row]), round(cells.lat[row] * 1e6), round(cells.lon[row] * 1e6))
-        return self._measured_azimuths.get(key, float(cells.azimuth_deg[row]))
+        return cells.beam_map[row], int(cells.pci[row]), round(cells.lat[row] * 1e6), round(cells.lon[row] * 1e6)
 
     def candidates(self, pci: int, arfcn: int) -> tuple[NDArray[np.intp], str]:
         """The cells that could have sent a report, and the reason to skip it if there are none."""

@@ -48,7 +48,13 @@ def calibrate(
         ", ".join(path.name for path in logs),
     )
     require_unswapped(source, devices[0].lat, devices[0].lon, "the cell sheet", sheet.lat, sheet.lon)
+    from cellfix.workflows.held_out import with_own_radius  # it loads Numba, which angle surveys need not wait for
+
     result = map_from_log(devices, sheet, source, arfcn)
+    beam_map = with_own_radius(
+        result.beam_map, devices, sheet, lambda kept: map_from_log(kept, sheet, source, result.beam_map.arfcn).beam_map
+    )
+    result = replace(result, beam_map=beam_map)
     result.skipped.update(sum((log.dropped for log in read), Counter(sheet.dropped)))
     return result if routes else replace(result, beam_map=replace(result.beam_map, routes=np.empty((0, 3))))
 

@@ -1,11 +1,13 @@
 """Can this log work? What it holds, and what the cell sheet and beam map lack for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from cellfix.errors import InputError
+from cellfix.formats.gnss import read_fixes
 from cellfix.formats.logs import read_log_rows
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.tables.reader import Source, source_path
@@ -20,6 +22,7 @@ from cellfix.workflows.overlap import require_unswapped
 
 GAP_S = 5.0
 _TRIAL_DEVICES, _TRIAL_REPORTS = 8, 300
+_FINDING_DEVICES, _FINDING_S = 4, 600.0
 _LARGE_SHARE = 0.2  # of reports, past which a loss is worth a warning
 
 
@@ -46,11 +49,16 @@ class LogCheck:
     missing_beams: list[int] | None = None
     other_band_reports: int | None = None
     usable_reports: int = 0
+    findings: list[dict] = field(default_factory=list)  # each a device, and the fields of a Finding
     warnings: list[str] = field(default_factory=list)
 
 
 def check_log(
-    log: Source, cells: Source | None = None, beam_map: PathLike | None = None, options: ReadOptions = DEFAULT_OPTIONS
+    log: Source,
+    cells: Source | None = None,
+    beam_map: PathLike | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    fixes: Sequence[Source] = (),
 ) -> LogCheck:
     """Describe a log. It needs no zone, because it reports no time of day."""
     rows = read_log_rows(log, options)
@@ -85,6 +93,11 @@ def check_log(
     result.warnings = _warnings(result, offered, options) + (
         _trial(reports, sheet, loaded_map, options) if has_map else []
     )
+    if has_map:
+        try:
+            result.findings = _findings(reports, sheet, loaded_map, fixes, options)
+        except InputError as fault:
+            result.warnings += [f"A trial with the fixes failed: {fault}."] * bool(fixes)
     if sheet is not None and (distance_m := _distance_to_cells_m(frame, sheet)) > FARTHEST_CELL_M:
         result.warnings.insert(0, f"The log's positions are {distance_m / 1e3:,.1f} km from the sheet's nearest cell.")
     return result
@@ -144,6 +157,26 @@ def _trial(log: ReportLog, sheet: Cells | None, beam_map: BeamMap | None, option
     except InputError as fault:
         causes = str(fault).splitlines()
     return [f"A trial of tracking failed: {cause}." for cause in causes[:3]]
+
+
+def _findings(
+    log: ReportLog, sheet: Cells | None, beam_map: BeamMap | None, fixes: Sequence[Source], options: ReadOptions
+) -> list[dict]:
+    """What tracking finds wrong in the first minutes of a few devices."""
+    from cellfix.workflows.track import track
+
+    some = list(log.devices.items())[:: len(log.devices) // (_FINDING_DEVICES + 1) + 1]
+    devices = {name: reports[reports.time_s < reports.time_s[0] + _FINDING_S] for name, reports in some}
+    sources = []
+    for source in fixes:
+        given = read_fixes(source, options)
+        theirs = {name: each for name, each in given.assigned_to(log.devices).items() if name in devices}
+        theirs = {name: each[each.time_s < devices[name].time_s[0] + _FINDING_S] for name, each in theirs.items()}
+        sources += (
+            [replace(given, devices=kept)] if (kept := {name: each for name, each in theirs.items() if each}) else []
+        )
+    found = track(ReportLog(devices), sheet, beam_map, fixes=sources, options=options).findings
+    return [{"device": name, **finding._asdict()} for name, findings in found.items() for finding in findings]
 
 
 def _warnings(result: LogCheck, offered: int, options: ReadOptions) -> list[str]:

@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from cellfix.errors import InputError
 from cellfix.formats.tables.times import ROLLOVER_S, format_time
 from cellfix.site.frame import bearing_and_distance
+from cellfix.tracking.fixes import CLOCK_SLIPS_S
 
 START_FIX_LEAD_S = 120.0  # a fix this long before a log still says where it starts
 _NEAR_M = 100_000.0
-_CLOCK_SLIPS = {18: "GPS time is 18 s ahead of UTC", 37: "TAI is 37 s ahead of UTC"}
 
 
 def require_overlap(
@@ -44,10 +44,10 @@ def _likely_offset(first: np.ndarray, second: np.ndarray, lead_s: float) -> tupl
     def overlaps(offset_s: float) -> bool:
         return second.min() <= first.max() + offset_s and second.max() >= first.min() + offset_s - lead_s
 
-    slips = [sign * slip_s for slip_s in _CLOCK_SLIPS for sign in (1, -1) if overlaps(sign * slip_s)]
+    slips = [sign * slip_s for slip_s in CLOCK_SLIPS_S for sign in (1, -1) if overlaps(sign * slip_s)]
     if slips and abs(gap_s) < 60:
         slip_s = min(slips, key=lambda offset_s: abs(offset_s - gap_s))
-        return slip_s, f"One clock may not count leap seconds ({_CLOCK_SLIPS[abs(slip_s)]})"
+        return slip_s, f"One clock may not count leap seconds ({CLOCK_SLIPS_S[abs(slip_s)]})"
     for step_s in (3600, 1800, 900):
         zones = [count * step_s for count in range(-26 * 3600 // step_s, 26 * 3600 // step_s + 1)]
         if fitting := list(filter(overlaps, zones)):

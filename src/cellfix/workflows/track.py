@@ -43,7 +43,7 @@ def track(
     *,
     fixes: Source | FixLog | Sequence[Source | FixLog] = (),
     buildings: PathLike | Buildings | None = None,
-    motion: str = "walk",
+    motion: str = "auto",
     smooth: bool = False,
     method: str = "default",
     seed: int = 0,

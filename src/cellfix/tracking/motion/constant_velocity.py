@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellfix.tracking.motion.kernels import coast
+from cellfix.tracking.motion.kernels import OWN_ROWS, UNSTEADY, coast
 from cellfix.tracking.motion.seeding import draw_speeds
 from cellfix.tracking.params import Dynamics
 from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS, Particles
@@ -19,7 +19,8 @@ class ConstantVelocity(Motion):
         self.dynamics = dynamics
 
     def attach(self, particles: Particles) -> None:
-        self._ones = np.ones((2, particles.count), np.float32)
+        self._own = np.zeros((OWN_ROWS, particles.count), np.float32)
+        self._own[UNSTEADY] = 1
 
     def seed(self, particles: Particles, state: Column, places: Places) -> None:
         heading = particles.random.uniform(0, 2 * np.pi, state.shape[1])
@@ -27,5 +28,5 @@ class ConstantVelocity(Motion):
         state[EAST_MPS], state[NORTH_MPS], state[MOVING] = speed_mps * np.sin(heading), speed_mps * np.cos(heading), 1
 
     def predict(self, particles: Particles, step_s: float, hints: Hints) -> None:
-        noise = self.dynamics.along_mps, self.dynamics.across_mps, self.dynamics.wander_m
-        coast(particles.state, self._ones, step_s, *noise, 0.0, particles.key())
+        noise = self.dynamics.along_mps, self.dynamics.across_mps, self.dynamics.wander_m, 0.0
+        coast(particles.state, self._own, step_s, noise, noise, particles.key())

@@ -2,52 +2,63 @@
 
 import numpy as np
 from numpy import float32 as f32
+from numpy import uint32 as u32
 
-from cellfix.compiled import inlined, kernel
+from cellfix.compiled import borrowing, inlined, kernel
+from cellfix.site.frame import Floats
 from cellfix.tracking import params
 from cellfix.tracking.ground import NO_DIRECTION, square
 from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, STATIC
-from cellfix.tracking.vector_math import TURN, Column, bearing_turns, log, normal_pair, uniform, unit_vector
+from cellfix.tracking.vector_math import (
+    TURN,
+    Column,
+    Indices,
+    bearing_turns,
+    exp,
+    log,
+    normal_pair,
+    random_bits,
+    uniform,
+    unit_vector,
+)
 
 # The motion's own rows. PACE is the speed that a walker returns to, and UNSTEADY scales the noise about it.
-UNSTEADY, PACE = range(OWN_ROWS := 2)
-_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _PACE_DRIFT, _SLIP = range(9)
+# VEHICLE is 1 on wheels and 0 on foot.
+UNSTEADY, PACE, VEHICLE = range(OWN_ROWS := 3)
+_STOP, _SUDDEN_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _PACE_DRIFT, _SLIP, _SWITCH = range(11)
+
+Noise = tuple[float, float, float, float]  # along and across in m/s, wander in m, and the settling rate
+Paces = tuple[float, float, float]  # the median, the spread of its logarithm, and that of UNSTEADY's
 
 
 @kernel
-def coast(
-    state: Column,
-    own: Column,
-    step_s: float,
-    along_mps: float,
-    across_mps: float,
-    wander_m: float,
-    settle_rate: float,
-    key: int,
-) -> None:
+def coast(state: Column, own: Column, step_s: float, on_foot: Noise, on_wheels: Noise, key: int) -> None:
     """Equation 2 of mm-NOLOC: x ← x + (v + Δv/2) Δt and v ← v + Δv, with Gaussian Δv of variance noise² Δt.
 
     Unlike in the paper, the speed may also settle back to the particle's own pace.
     """
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
-    moving, unsteady, pace, step, count = state[MOVING], own[UNSTEADY], own[PACE], f32(step_s), state.shape[1]
-    along, across = f32(along_mps * np.sqrt(step_s)), f32(across_mps * np.sqrt(step_s))
-    settle = f32(settle_rate * step_s)
+    moving, unsteady, pace, vehicle = state[MOVING], own[UNSTEADY], own[PACE], own[VEHICLE]
+    step, root, count = f32(step_s), f32(np.sqrt(step_s)), state.shape[1]
+    along, across, settle = f32(on_foot[0]) * root, f32(on_foot[1]) * root, f32(on_foot[3]) * step
+    wheels_along, wheels_across = f32(on_wheels[0]) * root, f32(on_wheels[1]) * root
     for i in range(count):
         forward, sideways = normal_pair(key, 2 * i)
-        x_mps, y_mps = east_mps[i] + f32(1e-9), north_mps[i]
+        x_mps, y_mps, wheels = east_mps[i] + f32(1e-9), north_mps[i], vehicle[i] > 0
         speed = np.sqrt(x_mps * x_mps + y_mps * y_mps + f32(1e-30))
-        faster = (along * unsteady[i] * forward + settle * (pace[i] - speed)) * moving[i] / speed
-        turned = across * sideways * moving[i] / speed
+        settling, per_speed = f32(0) if wheels else settle * (pace[i] - speed), moving[i] / speed
+        faster = ((wheels_along if wheels else along) * unsteady[i] * forward + settling) * per_speed
+        turned = (wheels_across * unsteady[i] if wheels else across) * sideways * per_speed
         x_change, y_change = faster * x_mps + turned * y_mps, faster * y_mps - turned * x_mps
         east[i] += moving[i] * step * (x_mps + f32(0.5) * x_change)
         north[i] += moving[i] * step * (y_mps + f32(0.5) * y_change)
         east_mps[i], north_mps[i] = x_mps + x_change, y_mps + y_change
-    if wander_m > 0:
-        width = f32(wander_m * np.sqrt(12 * step_s))  # uniform steps soon add up to a Gaussian
-        for i in range(count):
-            east[i] += moving[i] * width * (uniform(key, 2 * (count + i)) - f32(0.5))
-            north[i] += moving[i] * width * (uniform(key, 2 * (count + i) + 1) - f32(0.5))
+    # Uniform steps soon add up to a Gaussian.
+    narrow, wide = f32(on_foot[2] * np.sqrt(12 * step_s)), f32(on_wheels[2] * np.sqrt(12 * step_s))
+    for i in range(count):
+        width, bits = moving[i] * (wide if vehicle[i] > 0 else narrow), random_bits(key, 2 * count + i)
+        east[i] += width * (f32(np.int32(bits & u32(0xFFFF))) * f32(2.0**-16) - f32(0.5))
+        north[i] += width * (f32(np.int32(bits >> u32(16))) * f32(2.0**-16) - f32(0.5))
 
 
 @inlined
@@ -85,7 +96,7 @@ def _toward(heading: float) -> tuple[f32, f32]:
     return unit_vector(f32(heading) / TURN)
 
 
-@inlined
+@borrowing
 def _turn_corner(x: f32, y: f32, heading: float, depth_m: Column, direction: Column) -> tuple[float, bool]:
     """Aim along the street that lies this way, and say whether it is clear."""
     step_x, step_y = _toward(heading)
@@ -103,48 +114,70 @@ def manoeuvre(
     state: Column,
     own: Column,
     step_s: float,
-    rates: tuple[float, ...],
-    pace_mps: float,
-    pace_spread: float,
-    noise_spread: float,
+    rates: Floats,
+    paces: tuple[Paces, Paces],
     depth_m: Column,
     direction: Column,
+    index: Indices,
     key: int,
+) -> int:
+    """Give a few particles an event each, and return how many are vehicles. `rates` is [on foot or wheels, event]."""
+    count, vehicles, counter, is_vehicle = state.shape[1], 0, 0, own[VEHICLE]
+    for i in range(count):
+        index[vehicles] = i
+        vehicles += is_vehicle[i] > 0
+    for mode in range(2):
+        total, reached = rates[mode].sum(), 0.0
+        spacing = 1 / (total * step_s)
+        while True:
+            counter += 5
+            reached -= log(uniform(key, counter)) * spacing  # a Poisson process over the particles
+            if reached >= (vehicles if mode else count):
+                break
+            i = int(np.int32(index[int(reached)])) if mode else int(reached)
+            event, left = 0, uniform(key, counter + 1) * total
+            for each in range(_SWITCH):
+                left -= rates[mode, each]
+                event += left >= 0
+            if is_vehicle[i] == mode and (state[MOVING, i] or event in (_RESUME, _SWITCH)):
+                draws = (uniform(key, counter + 2), *normal_pair(key, counter + 3))
+                _happen(state, own, i, event, paces[1 - mode if event == _SWITCH else mode], draws, depth_m, direction)
+    return vehicles
+
+
+@borrowing
+def _happen(
+    state: Column,
+    own: Column,
+    i: int,
+    event: int,
+    paces: Paces,
+    draws: tuple[f32, f32, f32],
+    depth_m: Column,
+    direction: Column,
 ) -> None:
-    """Give a few particles an event each. `rates` is laid out by `event_rates`."""
-    total, counter, reached = sum(rates), 0, 0.0
-    while True:
-        counter += 5
-        reached -= log(uniform(key, counter)) / (total * step_s)  # a Poisson process over the particles
-        if reached >= state.shape[1]:
-            break
-        i, event, left = int(reached), 0, uniform(key, counter + 1) * total
-        while event < len(rates) - 1 and left >= rates[event]:
-            left -= rates[event]
-            event += 1
-        if event == _RESUME:
-            state[MOVING, i], state[STATIC, i] = 1, 0
-        if event == _RESUME or state[MOVING, i] == 0:
-            continue
-        x, y, x_mps, y_mps = state[EAST, i], state[NORTH, i], state[EAST_MPS, i], state[NORTH_MPS, i]
-        speed, heading = np.sqrt(np.float64(x_mps * x_mps + y_mps * y_mps)), 2 * np.pi * bearing_turns(x_mps, y_mps)
-        choice = uniform(key, counter + 2)
-        noise, side = normal_pair(key, counter + 3)
-        sideways = np.pi / 2 if side > 0 else -np.pi / 2
+    (pace_mps, pace_spread, noise_spread), (choice, noise, side) = paces, draws
+    x, y, x_mps, y_mps = state[EAST, i], state[NORTH, i], state[EAST_MPS, i], state[NORTH_MPS, i]
+    speed = np.sqrt(np.float64(x_mps * x_mps + y_mps * y_mps))
+    if event == _RESUME:
+        state[MOVING, i], state[STATIC, i] = 1, 0
+    elif event == _SUDDEN_STOP or (event == _STOP and speed < params.STOPS_BELOW_MPS):
+        state[MOVING, i], state[STATIC, i] = 0, choice < params.STATIC_SHARE
+    elif event == _PACE_DRIFT:
+        own[UNSTEADY, i] = exp(f32(noise_spread * noise)) if choice < 0.25 else own[UNSTEADY, i]
+        own[PACE, i] *= exp(f32(0.04) * side)
+    elif event == _SLIP:
+        lost_s = choice * params.LONGEST_SLIP_S
+        state[EAST, i], state[NORTH, i] = x + lost_s * x_mps, y + lost_s * y_mps
+    elif event != _STOP:
+        heading, sideways = 2 * np.pi * bearing_turns(x_mps, y_mps), np.pi / 2 if side > 0 else -np.pi / 2
         street = direction[square(x, y)] if len(direction) else NO_DIRECTION
-        if event == _STOP and speed < params.STOPS_BELOW_MPS:
-            state[MOVING, i], state[STATIC, i] = 0, choice < params.STATIC_SHARE
+        if event == _SWITCH:
+            own[VEHICLE, i], own[UNSTEADY, i] = 1 - own[VEHICLE, i], exp(f32(noise_spread * side))
+            own[PACE, i] = speed = pace_mps * exp(f32(pace_spread * noise))
         elif event == _PACE:
-            speed = pace_mps * np.exp(pace_spread * noise) if choice < 0.5 else speed * np.exp(0.15 * noise)
+            speed = pace_mps * exp(f32(pace_spread * noise)) if choice < 0.5 else speed * exp(f32(0.15) * noise)
             own[PACE, i] = speed
-        elif event == _PACE_DRIFT:
-            own[UNSTEADY, i] = np.exp(noise_spread * noise) if choice < 0.25 else own[UNSTEADY, i]
-            own[PACE, i] *= np.exp(0.04 * side)
-        elif event == _SLIP:
-            state[EAST, i], state[NORTH, i] = (
-                x + choice * params.LONGEST_SLIP_S * x_mps,
-                y + choice * params.LONGEST_SLIP_S * y_mps,
-            )
         elif event == _U_TURN:
             heading += np.pi + 0.02 * noise
         elif event == _VEER:
@@ -153,22 +186,27 @@ def manoeuvre(
             heading += sideways + noise * (0.03 if choice < 0.55 else 0.7)
         elif event == _CORNER and street != NO_DIRECTION:
             turned, clear = _turn_corner(x, y, heading + sideways + 0.25 * noise, depth_m, direction)
-            if clear or choice < params.CROSSING_SHARE:
-                heading = turned
+            if not (clear or choice < params.CROSSING_SHARE):
+                return
+            heading = turned
+        else:
+            return
         east, north = _toward(heading)
         state[EAST_MPS, i], state[NORTH_MPS, i] = speed * east, speed * north
 
 
-def event_rates(motion: params.Dynamics, static_s: float, buildings: bool) -> tuple[float, ...]:
-    """The rates for `manoeuvre`. The longer the measurements have stayed the same, the less likely a stop is to end."""
+def event_rates(dynamics: params.Dynamics, overdue_s: float, buildings: bool) -> tuple[float, ...]:
+    """A row of the rates for `manoeuvre`. The more overdue the end of a stop, the less likely it is."""
     return (
-        motion.stop_rate,
-        motion.resume_rate / (1 + max(static_s - params.USUAL_STOP_S, 0) * motion.resume_rate),
-        motion.pace_change_rate,
-        motion.u_turn_rate,
-        motion.turn_rate,
-        motion.corner_turn_rate * buildings,
-        motion.veer_rate,
-        motion.pace_drift_rate,
-        motion.slip_rate,
+        dynamics.stop_rate,
+        dynamics.sudden_stop_rate,
+        1 / (1 / dynamics.resume_rate + overdue_s),
+        dynamics.pace_change_rate,
+        dynamics.u_turn_rate,
+        dynamics.turn_rate,
+        dynamics.corner_turn_rate * buildings,
+        dynamics.veer_rate,
+        dynamics.pace_drift_rate,
+        dynamics.slip_rate,
+        dynamics.switch_rate,
     )

@@ -1,13 +1,11 @@
 """Devices keep out of buildings."""
 
-import math
-
 import numpy as np
 from numpy import float32 as f32
 
 from cellfix.compiled import kernel
 from cellfix.tracking import params
-from cellfix.tracking.ground import fill_squares, squares
+from cellfix.tracking.ground import fill_squares
 from cellfix.tracking.particles import EAST, NORTH, Particles
 from cellfix.tracking.parts import Prior
 from cellfix.tracking.vector_math import Column, Indices
@@ -15,27 +13,34 @@ from cellfix.tracking.world import World, ground_around
 
 
 class BuildingPrior(Prior):
-    """Particles indoors lose weight, unless the whole cloud is well inside."""
+    """A particle pays for entering a footprint, and then little more, since it may be an arcade or be gone."""
 
     def __init__(self, world: World) -> None:
         self.world = world
+
+    def attach(self, particles: Particles) -> None:
+        self._row = particles.add_rows(1).start  # what each has paid
 
     def reframe(self, particles: Particles) -> None:
         self._ground = ground_around(self.world, particles.frame)
 
     def weigh(self, particles: Particles, step_s: float, travelled_m: float) -> None:
         if len(depth_m := self._ground.depth_m):
-            cloud = particles.predicted
-            inside_m = depth_m[squares(np.array([cloud.east_m]), np.array([cloud.north_m]))[0]]
-            if inside_m <= 1 + 2 * math.sqrt(cloud.east_m2 + cloud.north_m2):
-                penalty = params.INDOOR_PENALTY_PER_S * step_s
-                _weigh(particles.state, particles.log_weight, particles.index, depth_m, penalty)
+            prices = params.INDOOR_PENALTY_PER_S * step_s, params.COVERED_PENALTY_PER_S * step_s, params.WALL_LOG_ODDS
+            _weigh(particles.state, particles.state[self._row], particles.log_weight, particles.index, depth_m, prices)
 
 
 @kernel
-def _weigh(state: Column, log_weight: Column, index: Indices, depth_m: Column, penalty: float) -> None:
-    """Take up to `penalty` from particles indoors, and less from those just inside a wall."""
+def _weigh(
+    state: Column, paid: Column, log_weight: Column, index: Indices, depth_m: Column, prices: tuple[float, float, float]
+) -> None:
+    """Particles just inside a wall pay less."""
     fill_squares(state[EAST], state[NORTH], index)
-    per_metre = f32(penalty / params.INDOOR_DEPTH_M)
-    for i in range(len(log_weight)):
-        log_weight[i] -= per_metre * min(depth_m[index[i]], f32(params.INDOOR_DEPTH_M))
+    entering, covered, most, inside = f32(prices[0]), f32(prices[1]), f32(prices[2]), np.empty(len(paid), f32)
+    for i in range(len(paid)):
+        inside[i] = depth_m[index[i]]
+    for i in range(len(paid)):
+        share = min(inside[i] * f32(1 / params.INDOOR_DEPTH_M), f32(1))
+        price = min(entering * share, most - paid[i])
+        log_weight[i] -= price + covered * share
+        paid[i] = paid[i] + price if share > 0 else f32(0)

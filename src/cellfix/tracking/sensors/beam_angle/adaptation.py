@@ -25,7 +25,7 @@ class Adaptation:
 
     draws: dict[int, tuple[BeamMap, Column]] = field(default_factory=dict)
 
-    def count(self, panel: Panel, ssb: int, drawn: float, device: Summary) -> None:
+    def count(self, panel: Panel, ssb: int, drawn: float, device: Summary, turn_deg: float) -> None:
         """Note a fresh draw, if the device's angle from the panel is known well enough."""
         east_m, north_m = device.east_m - panel.east_m, device.north_m - panel.north_m
         if math.degrees(device.radius95_m) > params.ADAPTATION_WITHIN_DEG * math.hypot(east_m, north_m):
@@ -34,7 +34,7 @@ class Adaptation:
             if len(self.draws) == _MOST_PANELS:
                 del self.draws[next(iter(self.draws))]
             self.draws[panel.row] = panel.beam_map, np.zeros((_SLICES, SSB_COUNT), np.float32)
-        turns = math.atan2(east_m, north_m) / math.tau - panel.azimuth_deg / 360 + 0.5
+        turns = math.atan2(east_m, north_m) / math.tau - (panel.azimuth_deg + turn_deg) / 360 + 0.5
         self.draws[panel.row][1][int(turns % 1 * _SLICES) % _SLICES, ssb] += drawn
 
     def tables_for(self, panel: Panel) -> BeamTables:

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,8 @@ _GATHERED = Evidence(replay=())
 class BearingSensor(Sensor):
     """A report with a power waits for the rest of its sweep. One with none is its cell's only beam at that time."""
 
-    def __init__(self, world: World, top_speed_mps: float) -> None:
-        self.world, self._top_speed_mps = world, top_speed_mps
+    def __init__(self, world: World) -> None:
+        self.world = world
         self.detection = DetectionModel()
         self._resolver = SiteResolver(world)
         self._sweeps: dict[int, Beam] = {}  # by PCI: the strongest so far, at the time of the first
@@ -58,6 +59,10 @@ class BearingSensor(Sensor):
     def ground(self, frame: LocalFrame) -> Ground:
         return BARE_GROUND
 
+    def turn_deg(self, panel: Panel) -> float:
+        """What to add to the panel's azimuth."""
+        return 0.0
+
     def takes(self, measurement: Any) -> bool:
         return isinstance(measurement, Beam)
 
@@ -66,6 +71,7 @@ class BearingSensor(Sensor):
 
     def reframe(self, particles: Particles) -> None:
         self.around = Neighbourhood(self.world, particles.frame, self.ground(particles.frame))
+        self._sent: tuple[Beam | None, Panel | str] = None, ""
 
     def screen(self, particles: Particles | None, beam: Beam) -> Evidence | None:
         if beam.ssb < 0 or beam.pci < 0 or beam.rat != "NR":
@@ -95,7 +101,7 @@ class BearingSensor(Sensor):
             return self._commit(particles, beam)
         earlier = self._sweeps.pop(beam.pci, None)
         self._sweeps[beam.pci] = beam
-        return self._commit(particles, earlier)._replace(skipped="") if earlier else _GATHERED
+        return self._commit(particles, earlier)._replace(skipped="", inert=False) if earlier else _GATHERED
 
     def before_step(self, particles: Particles, time_s: float) -> Iterator[Evidence]:
         if self._sweeps:
@@ -128,13 +134,16 @@ class BearingSensor(Sensor):
         return Evidence() if math.isnan(beam.rsrp_dbm) else self.weigh(particles, beam)
 
     def sender(self, particles: Particles, beam: Beam) -> Panel | str:
-        return self.around.sender(beam.pci, beam.arfcn, particles.predicted.east_m, particles.predicted.north_m)
+        if beam is not self._sent[0]:  # a report is asked about twice: to screen it, and to weigh it
+            self._sent = beam, self.around.sender(beam.pci, beam.arfcn, *particles.predicted[:2])
+        return self._sent[1]
 
     def places_along(
         self, frame: LocalFrame, panel: Panel, beam: Beam, count: int, random: np.random.Generator
     ) -> Places:
         """Places from which the beam is heard, for a panel in this frame."""
         ssb = beam.ssb if math.isnan(beam.rsrp_dbm) else None
+        panel = replace(panel, azimuth_deg=panel.azimuth_deg + self.turn_deg(panel))
         drawn_m = along_beam(panel, self.tables(panel), ssb, self.detection.in_sight, 3 * count, random)
         return Places(frame, outdoors(drawn_m, self.ground(frame), count))
 
@@ -144,7 +153,7 @@ class BearingSensor(Sensor):
         place = self._resolver.find(beam)
         if place is None or place[1] == 0:
             # One PCI alone may be a cell that the sheet lacks, so it cannot move a device farther than it can travel.
-            if range_m > FARTHEST_CELL_M + silent_s * self._top_speed_mps:
+            if range_m > FARTHEST_CELL_M + silent_s * params.USUAL_TOP_SPEED_MPS:
                 return skip(TOO_FAR)
             self._start_row = panel.row if range_m < FARTHEST_CELL_M else None
         return Evidence(restart=True)

@@ -45,20 +45,17 @@ class DetectionModel:
         np.maximum(self.log_posterior, -25, out=self.log_posterior)  # so that it can follow a change of district
         posterior = np.exp(self.log_posterior)
         self.in_sight: Floats = _CURVES @ (posterior / posterior.sum())
-        leak = min(max(self.heard_hidden / self.expected_hidden, params.LEAST_HEARD_OUT_OF_SIGHT), 1)
-        self.chance = np.concatenate(
-            [self.in_sight, params.HEARD_FAR_AWAY + leak * (self.in_sight - params.HEARD_FAR_AWAY)]
-        )
+        self.leak = min(max(self.heard_hidden / self.expected_hidden, params.LEAST_HEARD_OUT_OF_SIGHT), 1)
         self.reach_m = float(RANGES_M[max(int((self.in_sight > 0.03).sum()) - 1, 0)])
         self._unapplied = 0.0
 
-    def weigh(self, particles: Particles, site: Site, heard: bool, exponent: float) -> tuple[float, float]:
-        """Weigh the particles by a site's being heard or not.
+    def weigh(self, particles: Particles, site: Site, heard: bool, exponent: float, leak: float) -> tuple[float, float]:
+        """Weigh the particles by a site's being heard or not. Out of sight, it is heard `leak` times as often.
 
         Returns how likely the cloud found it to be heard, and the share of the cloud in its sight.
         """
         arrays = particles.state, particles.log_weight, *particles.sample(), particles.index
-        return _weigh(*arrays, (site.east_m, site.north_m), site.sight_m, self.chance, heard, exponent)
+        return _weigh(*arrays, (site.east_m, site.north_m), site.sight_m, self.in_sight, leak, heard, exponent)
 
     def learn(self, range_m: float, in_sight: float, heard: bool, exponent: float) -> None:
         """Count one observation, made from a place with this chance of being in the site's sight."""
@@ -96,14 +93,17 @@ def _weigh(
     index: Indices,
     place: tuple[float, float],
     sight_m: Column,
-    chance: Column,
+    if_in_sight: Column,
+    leak: float,
     heard: bool,
     exponent: float,
 ) -> tuple[f32, f32]:
     last_seen = np.empty(SIGHT_ANGLES, np.uint32)
     for way in range(SIGHT_ANGLES):
         last_seen[way] = np.int32(np.sqrt(sight_m[way]) * f32(_BINS_PER_ROOT_M))
-    gain = np.empty(len(chance), f32)
+    chance, gain, far = np.empty(2 * RANGE_BINS, f32), np.empty(2 * RANGE_BINS, f32), f32(params.HEARD_FAR_AWAY)
+    for ring in range(RANGE_BINS):
+        chance[ring], chance[RANGE_BINS + ring] = if_in_sight[ring], far + f32(leak) * (if_in_sight[ring] - far)
     for entry in range(len(chance)):
         gain[entry] = f32(exponent) * log(chance[entry] if heard else f32(1) - chance[entry])
     _fill_entries(sample, place, last_seen, index)

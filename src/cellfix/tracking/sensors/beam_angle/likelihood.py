@@ -8,10 +8,12 @@ from cellfix.maps.map import ANGLE_COUNT
 from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, STATIC, Particles
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.persistence import Tempering
+from cellfix.tracking.sensors.beam_angle.sheet_errors import TURNS, SiteErrors, average_tables
 from cellfix.tracking.sensors.beam_angle.tables import BeamTables
 from cellfix.tracking.vector_math import Column, Indices, bearing_turns, log
 
 Place = tuple[float, float, float, float, float, float]  # east, north, azimuth, two ring edges squared, and lead
+_AS_LISTED = np.eye(TURNS, dtype=f32)[0]
 
 
 def _place(panel: Panel, tables: BeamTables, lead_s: float) -> Place:
@@ -20,18 +22,25 @@ def _place(panel: Panel, tables: BeamTables, lead_s: float) -> Place:
 
 
 def weigh_by_angle(
-    particles: Particles, log_weight: Column, panel: Panel, tables: BeamTables, gain: Column, lead_s: float
+    particles: Particles,
+    log_weight: Column,
+    panel: Panel,
+    tables: BeamTables,
+    gain: Column,
+    lead_s: float,
+    static_log_odds: float = 0.0,
 ) -> None:
     """Add `gain` [ring × angle] to the log weights, for where the particles will be after `lead_s`."""
-    _weigh(particles.state, log_weight, particles.index, _place(panel, tables, lead_s), gain)
+    _weigh(particles.state, log_weight, particles.index, _place(panel, tables, lead_s), gain, static_log_odds)
 
 
 class PanelLikelihood:
     """One panel's reports that the particles have yet to be weighed by. A few in a row cost one pass over them."""
 
-    def __init__(self, panel: Panel, tables: BeamTables) -> None:
-        self.panel, self.tables, self.gain = panel, tables, np.zeros(len(tables.sector), f32)
-        self.static_log_odds = self._total_lead_s = 0.0
+    def __init__(self, panel: Panel, tables: BeamTables, site: SiteErrors | None) -> None:
+        self.panel, self.tables, self.site, self.gain = panel, tables, site, np.zeros(len(tables.sector), f32)
+        self.static_log_odds = self._total_s = 0.0
+        self.waited = False  # through a step
         self._count = 0
 
     def add(
@@ -42,17 +51,22 @@ class PanelLikelihood:
         Returns how likely the cloud found that beam before this step's reports, and that panel if its sector's
         edges are sharp and if they are soft.
         """
-        lead_s = time_s - particles.time_s + particles.time_sign * self.panel.beam_map.lead_s
+        lead_s = self._lead_s(particles, time_s)
         self._count += 1
-        self._total_lead_s += lead_s
-        tables, scalars = self.tables, (*tempering, sharp_share)
-        place, probability = _place(self.panel, tables, lead_s), tables.probability[ssb]
-        return _gather(*particles.sample(), particles.index, place, probability, tables.edges, scalars, self.gain)
+        self._total_s += time_s
+        tables, sample = self.tables, particles.sample()
+        turn_shares = self.site.turn_shares if self.site else _AS_LISTED
+        scalars, place = (*tempering, sharp_share, tables.by_chance[ssb]), _place(self.panel, tables, lead_s)
+        return _gather(
+            *sample, particles.index, place, tables.probability, ssb, tables.edges, turn_shares, scalars, self.gain
+        )
 
     def apply(self, particles: Particles, log_weight: Column) -> None:
-        weigh_by_angle(particles, log_weight, self.panel, self.tables, self.gain, self._total_lead_s / self._count)
-        if self.static_log_odds:
-            add_scaled(log_weight, particles.state[STATIC], self.static_log_odds)
+        lead_s = self._lead_s(particles, self._total_s / self._count)
+        weigh_by_angle(particles, log_weight, self.panel, self.tables, self.gain, lead_s, self.static_log_odds)
+
+    def _lead_s(self, particles: Particles, time_s: float) -> float:
+        return time_s - particles.time_s + particles.time_sign * self.panel.beam_map.lead_s
 
 
 @kernel
@@ -70,16 +84,13 @@ def _fill_entries(state: Column, place: Place, index: Indices) -> None:
 
 
 @kernel
-def _weigh(state: Column, log_weight: Column, index: Indices, place: Place, gain: Column) -> None:
+def _weigh(
+    state: Column, log_weight: Column, index: Indices, place: Place, gain: Column, static_log_odds: float
+) -> None:
     _fill_entries(state, place, index)
+    static, if_static = state[STATIC], f32(static_log_odds)
     for i in range(len(log_weight)):
-        log_weight[i] += gain[index[i]]
-
-
-@kernel
-def add_scaled(total: Column, values: Column, scale: float) -> None:
-    for i in range(len(total)):
-        total[i] += f32(scale) * values[i]
+        log_weight[i] += gain[index[i]] + if_static * static[i]
 
 
 @kernel
@@ -88,14 +99,18 @@ def _gather(
     weight: Column,
     index: Indices,
     place: Place,
-    probability: Column,
+    table: Column,
+    ssb: int,
     edges: Column,
+    turn_shares: Column,
     scalars: tuple[float, ...],
     gain: Column,
 ) -> tuple[f32, f32, f32]:
     fresh, exponent, sector_exponent = f32(scalars[0]), f32(scalars[1]), f32(scalars[2])
     stray, confirmed_exponent, sharp_share = f32(scalars[3]), f32(scalars[4]), f32(scalars[5])
-    sharp, soft = edges[0], edges[1]
+    averaged = np.empty((3, len(gain)), f32)
+    average_tables(table[ssb], edges, turn_shares, scalars[6], averaged)
+    probability, sharp, soft = averaged[0], averaged[1], averaged[2]
     for entry in range(len(gain)):
         sector = soft[entry] + sharp_share * (sharp[entry] - soft[entry])
         gain[entry] += exponent * log(f32(1) - fresh + fresh * probability[entry]) + sector_exponent * log(sector)

@@ -27,6 +27,11 @@ class Site:
     ground: Ground
     panels: list["Panel"] = field(default_factory=list)
 
+    @property
+    def key(self) -> int:
+        """The same in every frame."""
+        return self.panels[0].row
+
     @cached_property
     def sight_m(self) -> Column:
         """[SIGHT_ANGLES]: how far it sees each way; 0 where no panel faces."""
@@ -48,6 +53,7 @@ class Panel:
     north_m: float
     azimuth_deg: float  # NaN if the calibration found that the cell is not here
     beam_map: BeamMap
+    measured: bool = False  # by a calibration
 
     def distance_m(self, east_m: float, north_m: float) -> float:
         return math.hypot(east_m - self.east_m, north_m - self.north_m)
@@ -71,7 +77,14 @@ class Neighbourhood:
         lat, lon = self.world.cells.lat[rows], self.world.cells.lon[rows]
         places = np.stack([*self.frame.to_local(lat, lon), self.frame.north_deg(lat, lon)], axis=-1).tolist()
         return [
-            Panel(row, east_m, north_m, self.world.azimuth_deg(row) + north_deg, self.world.map_of(row))
+            Panel(
+                row,
+                east_m,
+                north_m,
+                self.world.azimuth_deg(row) + north_deg,
+                self.world.map_of(row),
+                self.world.is_measured(row),
+            )
             for row, (east_m, north_m, north_deg) in zip(rows, places, strict=True)
         ]
 

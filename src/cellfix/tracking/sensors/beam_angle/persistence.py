@@ -50,6 +50,7 @@ class Persistence:
     changes: float = 2.0
     exposure_s: float = 2.0
     interval_s: float = 0.2
+    paces: float = 1.0  # the speed in walking paces, at least 1: beams change with distance, so exposure counts by it
     static_s: float = 0.0  # how long reports have come with no lasting change
     links: dict[int, Link] = field(default_factory=dict)
 
@@ -58,10 +59,11 @@ class Persistence:
         link = self.links.get(row)
         return link is not None and link.last == ssb and time_s - link.time_s < within_s
 
-    def fresh_chance(self, gap_s: float) -> float:
+    def fresh_chance(self, gap_s: float, paces: float) -> float:
         """The chance that a moving device's beam is chosen anew within this time."""
-        per_report = min(max(self.changes / self.exposure_s, 0.05) * self.interval_s, 0.98)
-        return 1 - (1 - per_report) ** (gap_s / self.interval_s)
+        rate = self.changes / self.exposure_s
+        per_report = (rate if rate > 0.05 else 0.05) * paces * self.interval_s
+        return 1 - (1 - per_report if per_report < 0.98 else 0.02) ** (gap_s / self.interval_s)
 
     def link(self, row: int, time_s: float) -> Link:
         """The link to a cell that is heard now."""
@@ -83,7 +85,7 @@ class Persistence:
         link.draws *= math.exp(-swept_deg / params.ANGLE_MEMORY_DEG - gap_s / params.ANGLE_MEMORY_S)
         exponent = params.FIRST_DRAW_EXPONENT * params.DRAWS_PER_ANGLE / (params.DRAWS_PER_ANGLE + link.draws)
         sector_exponent = min(device.speed_mps * gap_s / params.SECTOR_DECORRELATION_M, 1) * self.mobility
-        fresh = self.fresh_chance(gap_s)
+        fresh = self.fresh_chance(gap_s, self.paces)
         stray = _STRAY_CHANCE * (1 - fresh) / max(fresh, 1e-3)
         if ssb in (link.last, link.held):
             repeat_exponent = exponent * (1 - device.static_share) * self.mobility
@@ -91,11 +93,9 @@ class Persistence:
         return Tempering(1 / (1 + stray), exponent, sector_exponent)
 
     @property
-    def radius_scale(self) -> float:
-        """From simulation: the cloud is a little too wide on independent beams, and too narrow on sticky ones
-        and in long stops.
-        """
-        return (1.13 - 0.37 * self.fresh_chance(0.2)) * (1.3 - 0.3 * self.mobility)
+    def correlation(self) -> float:
+        """The chance that a beam is held over a step on foot."""
+        return 1 - self.fresh_chance(params.WALK.step_s, 1.0) * self.mobility
 
     @property
     def mobility(self) -> float:
@@ -108,20 +108,24 @@ class Persistence:
         Returns the chance that it was a fresh draw, and the log odds that it gives for a static device.
         """
         gap_s, last, held = time_s - link.time_s, link.last, link.held
-        fresh = self.fresh_chance(gap_s)
+        fresh = self.fresh_chance(gap_s, self.paces)
         change = fresh * (1 - link.last_chance)
         link.time_s, link.last = time_s, ssb
-        if gap_s < 3 * self.interval_s:
-            link.exposure_s += gap_s * (1 - link.last_chance) * (1 - device.static_share)
+        # The rate is that of a moving device, so a stop must teach nothing about it.
+        moving = (
+            (1 - device.static_share) * (self.static_s < params.LEARNS_UNTIL_STATIC_S) * (gap_s < 3 * self.interval_s)
+        )
+        if moving:
+            link.exposure_s += gap_s * self.paces * (1 - link.last_chance) * moving
         link.last_chance = chance
         if last < 0:
             link.held, link.draws, self.static_s = ssb, 1.0, 0.0
             return 1.0, 0.0
-        if gap_s > 0:
+        if gap_s > 0 and abs(gap_s - self.interval_s) > 1e-3 * gap_s:
             self.interval_s *= min(max(gap_s / self.interval_s, 0.5), 2) ** 0.05
         if ssb not in (last, held):
             kept = math.exp(-link.exposure_s / params.RATE_MEMORY_S)
-            self.changes = kept * self.changes + (gap_s < 3 * self.interval_s)
+            self.changes = kept * self.changes + moving
             self.exposure_s = kept * self.exposure_s + min(link.exposure_s, 20)
             link.exposure_s = 0.0
             link.draws += 1

@@ -9,22 +9,25 @@ import numpy as np
 
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
+from cellfix.tracking.findings import Finding
 from cellfix.tracking.ground import Ground
 from cellfix.tracking.measurements import Beam
 from cellfix.tracking.particles import STATIC, Particles, Summary
 from cellfix.tracking.parts import NO_HINTS, Evidence, Hints, Places, skip
 from cellfix.tracking.sensors.beam_angle.adaptation import Adaptation
 from cellfix.tracking.sensors.beam_angle.bearings import TOO_FAR, BearingSensor
-from cellfix.tracking.sensors.beam_angle.likelihood import PanelLikelihood, add_scaled
+from cellfix.tracking.sensors.beam_angle.likelihood import PanelLikelihood
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.persistence import Link, Persistence, Tempering
 from cellfix.tracking.sensors.beam_angle.sector_edges import SectorEdges
+from cellfix.tracking.sensors.beam_angle.sheet_errors import LISTED, TURN_DEG, SheetErrors, SiteErrors, learn
 from cellfix.tracking.sensors.beam_angle.site_detections import SiteDetections
 from cellfix.tracking.sensors.beam_angle.tables import BeamTables, beam_tables
 from cellfix.tracking.vector_math import Column
 from cellfix.tracking.world import World, ground_around
 
 _CLOCK_TOLERANCE_S = 1e-3
+_WORTH_LEARNING = 0.3  # draws; a held beam has far fewer
 _REPEAT = Evidence(replay=(), inert=True)
 
 
@@ -45,18 +48,23 @@ class TemperedBeam(NamedTuple):
     rat: str = "NR"
 
 
-class BeamAngleSensor(BearingSensor):
-    """A repeat within `repeat_s` adds nothing. With a `stride_s`, a panel's reports in it cost one pass."""
+_KINDS = Beam, TemperedBeam
 
-    def __init__(self, world: World, repeat_s: float, top_speed_mps: float, stride_s: float = 0.0) -> None:
-        super().__init__(world, top_speed_mps)
-        self.stride_s, self._gathers = max(stride_s, params.SWEEP_S), stride_s > 0
-        self._repeat_s = repeat_s - _CLOCK_TOLERANCE_S
+
+class BeamAngleSensor(BearingSensor):
+    """A panel's reports between two steps cost one pass over the particles.
+
+    Live, they wait for its report at the next step. For smoothing they wait for the knot, which a step then follows.
+    """
+
+    def __init__(self, world: World, smoothed: bool = False) -> None:
+        super().__init__(world)
+        self._smoothed, self._stride_s, self._repeat_s = smoothed, params.SWEEP_S, params.DRIVE.step_s
         self.persistence, self.adaptation, self.edges = Persistence(), Adaptation(), SectorEdges()
-        self._has_reports = False
+        self.sheet = SheetErrors()
 
     def takes(self, measurement: Any) -> bool:
-        return isinstance(measurement, Beam | TemperedBeam)
+        return isinstance(measurement, _KINDS)
 
     def tables(self, panel: Panel) -> BeamTables:
         return beam_tables(panel.beam_map, panel.beam_map.angle_error_deg)
@@ -64,16 +72,32 @@ class BeamAngleSensor(BearingSensor):
     def ground(self, frame: LocalFrame) -> Ground:
         return ground_around(self.world, frame)
 
+    def turn_deg(self, panel: Panel) -> float:
+        return 0.0 if panel.measured else self.sheet.common_turn * TURN_DEG
+
+    def findings(self) -> Iterator[Finding]:
+        return self.sheet.findings()
+
     def attach(self, particles: Particles) -> None:
         super().attach(particles)
-        self.persistence.static_s, self._sites = 0.0, SiteDetections(self.detection)
+        self.persistence.static_s, self._sites = 0.0, SiteDetections(self.detection, self.sheet)
         self._gathered: dict[int, PanelLikelihood] = {}  # by row of the cell sheet
-        self._near_s = -math.inf  # when a cell within reach was last heard
+        self._start_checked = False
+        self._report_s = self._near_s = -math.inf  # when a cell was last heard, and one within reach
 
     def seed(self, particles: Particles, state: Column, places: Places) -> None:
-        self.persistence.links.clear()
+        if places.weight >= 0.5:
+            for panel in self.around.panels(list(self.persistence.links) if particles.time_sign > 0 else []):
+                self.sheet.forget(self._site_key(panel))
+            self.persistence.links.clear()
+
+    def reframe(self, particles: Particles) -> None:
+        super().reframe(particles)
+        for row, likelihood in self._gathered.items():
+            likelihood.panel = self.around.panels([row])[0]
 
     def screen_beam(self, particles: Particles, panel: Panel, beam: Beam) -> Evidence | None:
+        self.stride_s = params.SWEEP_S if self._smoothed and not (self._gathered or self._sweeps) else self._stride_s
         beyond = self._beyond_reach(particles, panel)
         if beyond < params.BEYOND_REACH:
             self._near_s = beam.time_s
@@ -83,13 +107,13 @@ class BeamAngleSensor(BearingSensor):
         return _REPEAT if plain and self._repeats(panel, beam) else None
 
     def weigh_beam(self, particles: Particles, panel: Panel, beam: Beam | TemperedBeam) -> Evidence:
-        if isinstance(beam, Beam) and self._repeats(panel, beam):
+        if isinstance(beam, Beam) and not math.isnan(beam.rsrp_dbm) and self._repeats(panel, beam):
             return _REPEAT
         cloud, persistence, time_s, ssb = particles.predicted, self.persistence, beam.time_s, beam.ssb
-        link, self._has_reports = persistence.link(panel.row, time_s), True
+        link, self._report_s = persistence.link(panel.row, time_s), time_s
         tables = link.tables = link.tables or self.adaptation.tables_for(panel)
         if (likelihood := self._gathered.get(panel.row)) is None:
-            likelihood = self._gathered[panel.row] = PanelLikelihood(panel, tables)
+            likelihood = self._gathered[panel.row] = PanelLikelihood(panel, tables, self._site_errors(panel))
         known = isinstance(beam, TemperedBeam)
         tempering = beam.tempering if isinstance(beam, TemperedBeam) else persistence.temper(link, panel, beam, cloud)
         chance, if_sharp, if_soft = likelihood.add(particles, ssb, time_s, tempering, self.edges.sharp_share)
@@ -98,40 +122,63 @@ class BeamAngleSensor(BearingSensor):
         else:
             drawn, static_log_odds = persistence.record(link, ssb, time_s, chance, cloud)
             self.edges.learn(if_sharp, if_soft, tempering.sector_exponent)
-            self.adaptation.count(panel, ssb, drawn, cloud)
+            site = likelihood.site
+            if (
+                site
+                and (draws := drawn * tempering.exponent) + tempering.sector_exponent + site.sectors < _WORTH_LEARNING
+            ):
+                site.sectors += tempering.sector_exponent
+            elif site:
+                self._learn_sheet(particles, likelihood, site, ssb, draws, tempering.sector_exponent)
+            if not site or site.shares[LISTED] > 0.5:
+                self.adaptation.count(panel, ssb, drawn, cloud, self.turn_deg(panel))
             beam = TemperedBeam(*beam[:4], tempering, drawn, static_log_odds, persistence.static_s)
         likelihood.static_log_odds += beam.static_log_odds
-        self._sites.heard.add(panel.row)
-        if not self._gathers:
-            self.flush(particles)
+        self._sites.hear(panel.row, time_s, particles.time_s)
+        waits = not self._smoothed and abs(time_s - particles.time_s) > params.SWEEP_S
+        if not (waits or self._smoothed):
+            self._gathered.pop(panel.row).apply(particles, particles.log_weight)
 
         surprise = math.log(tables.by_chance[ssb] / (chance * (if_sharp + if_soft) / 2))
+        if surprise < 0 and likelihood.site:  # a site that had to be explained away is no sign of being right
+            surprise *= float(likelihood.site.shares[LISTED])
         lost_log_odds = beam.drawn * tempering.exponent * min(surprise, params.MOST_LOST_LOG_ODDS_PER_REPORT)
-        if (beyond := self._beyond_reach(particles, panel)) > params.BEYOND_REACH and not self._hears_near_cells(beam):
+        if not self._hears_near_cells(beam) and (beyond := self._beyond_reach(particles, panel)) > params.BEYOND_REACH:
             lost_log_odds = max(lost_log_odds, 0) + min(10 * beyond, params.ALERT_LOG_ODDS + 1)
-        distance_m = panel.distance_m(cloud.east_m, cloud.north_m) + self.detection.reach_m
-        return Evidence("", lost_log_odds, distance_m, () if known else (beam,))
+        distance_m = panel.distance_m(cloud.east_m, cloud.north_m) + self.detection.reach_m if lost_log_odds > 0 else 0
+        challenge, self._start_checked = 0.0 if self._start_checked else params.WRONG_START_SHARE, True
+        return Evidence("", lost_log_odds, distance_m, () if known else (beam,), False, waits, challenge)
 
     def preview_beam(self, particles: Particles, panel: Panel, beam: Beam, log_weight: Column) -> None:
         if not self._repeats(panel, beam):
             link = copy.copy(self.persistence.links.get(panel.row) or Link(beam.time_s))
             tempering = self.persistence.temper(link, panel, beam, particles.predicted)
-            likelihood = PanelLikelihood(panel, link.tables or self.tables(panel))
+            likelihood = PanelLikelihood(
+                panel, link.tables or self.tables(panel), self.sheet.known(self._site_key(panel))
+            )
             likelihood.add(particles, beam.ssb, beam.time_s, tempering, self.edges.sharp_share)
             likelihood.apply(particles, log_weight)
 
     def flush(self, particles: Particles) -> None:
-        while self._gathered:
+        while self._smoothed and self._gathered:
             self._gathered.pop(next(iter(self._gathered))).apply(particles, particles.log_weight)
 
     def before_step(self, particles: Particles, time_s: float) -> Iterator[Evidence]:
         yield from super().before_step(particles, time_s)
-        persistence = self.persistence
-        if elapsed_s := self._sites.due_s(particles.time_s, persistence.interval_s):
+        for row, likelihood in list(self._gathered.items()):
+            if likelihood.waited or time_s - particles.time_s >= 1:
+                self._gathered.pop(row).apply(particles, particles.log_weight)
+            likelihood.waited = True
+        persistence, speed_mps = self.persistence, max(particles.predicted.speed_mps, params.WALK.pace_mps)
+        self._repeat_s = (params.DRIVE if speed_mps > params.WALK.top_speed_mps else params.WALK).step_s
+        persistence.paces = speed_mps / params.WALK.pace_mps
+        self._stride_s = max(params.STRIDE_M[self._smoothed] / max(speed_mps, params.BRISK_MPS), params.SWEEP_S)
+        if elapsed_s := self._sites.due_s(particles.time_s, speed_mps, persistence.interval_s):
             persistence.static_s += elapsed_s
             # Reports that never change are from a device that stands still, however likely the beam.
             static_log_odds = params.STATIC_LOG_ODDS_PER_S * elapsed_s * (1 - persistence.mobility)
-            add_scaled(particles.log_weight, particles.state[STATIC], static_log_odds)
+            if static_log_odds > 1e-3:
+                particles.log_weight += static_log_odds * particles.state[STATIC]
             travelled_m = particles.predicted.speed_mps * elapsed_s * persistence.mobility
             yield Evidence("", self._sites.weigh(particles, self.around, travelled_m), 2 * params.SEARCH_SPREAD_M)
 
@@ -148,10 +195,42 @@ class BeamAngleSensor(BearingSensor):
         return self.places_along(frame, panel, beam, int(count * params.SEARCH_SHARES[jumped]), random)
 
     def hints(self, particles: Particles, cloud: Summary) -> Hints:
-        return Hints(self.persistence.static_s, 0.0, self.persistence.radius_scale) if self._has_reports else NO_HINTS
+        if particles.time_s - self._report_s > params.FORGET_LINK_S:
+            return NO_HINTS
+        return Hints(self.persistence.static_s, 0.0, self.persistence.correlation)
+
+    def _site_key(self, panel: Panel) -> int:
+        return site.key if (site := self.around.site_of.get(panel.row)) else panel.row
+
+    def _site_errors(self, panel: Panel) -> SiteErrors | None:
+        cells, row = self.world.cells, panel.row
+        assert cells is not None
+        if panel.measured:
+            return None
+        key = self._site_key(panel)
+        if self.sheet.known(key) is None:
+            self.sheet.add(key, f"the site of PCI {cells.pci[row]}" + f" ({cells.site[row]})" * bool(cells.site[row]))
+        return self.sheet.updated(key)
+
+    def _learn_sheet(
+        self,
+        particles: Particles,
+        likelihood: PanelLikelihood,
+        site: SiteErrors,
+        ssb: int,
+        draws: float,
+        sectors: float,
+    ) -> None:
+        """Follows `likelihood.add`, which leaves the sample's table entries in the particles' `index`."""
+        cloud, panel, tables = particles.predicted, likelihood.panel, likelihood.tables
+        draws, sectors = params.SHEET_EXPONENT * draws, params.SHEET_EXPONENT * (sectors + site.sectors)
+        scalars = draws, sectors, cloud.east_m - panel.east_m, cloud.north_m - panel.north_m
+        sample = particles.index, particles.sample()[1]
+        learn(site.log_likelihood, *sample, tables.probability[ssb], tables.sector, scalars, self.sheet.common_turn)
+        site.unapplied, site.sectors = site.unapplied + draws + sectors, 0.0
 
     def _repeats(self, panel: Panel, beam: Beam) -> bool:
-        return self.persistence.repeats(panel.row, beam.ssb, beam.time_s, self._repeat_s)
+        return self.persistence.repeats(panel.row, beam.ssb, beam.time_s, self._repeat_s - _CLOCK_TOLERANCE_S)
 
     def _beyond_reach(self, particles: Particles, panel: Panel) -> float:
         """How far past the reach of a site the nearest of the cloud is, as a share of that reach."""

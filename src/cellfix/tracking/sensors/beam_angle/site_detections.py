@@ -7,6 +7,7 @@ from cellfix.tracking import params
 from cellfix.tracking.particles import Particles
 from cellfix.tracking.sensors.beam_angle.detection import DetectionModel
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Neighbourhood
+from cellfix.tracking.sensors.beam_angle.sheet_errors import SheetErrors
 
 
 @dataclass(eq=False)
@@ -14,38 +15,56 @@ class SiteDetections:
     """A log that is silent altogether says nothing."""
 
     model: DetectionModel
-    heard: set[int] = field(default_factory=set)  # rows of the cell sheet, since the last update
-    off_air_odds: dict[int, float] = field(default_factory=dict)  # of the silent sites, by their first row
+    sheet: SheetErrors
+    heard_hidden: dict[int, float] = field(default_factory=dict)  # detections from out of sight, by site
+    # By row of the cell sheet, since the last update: the time of the last step at which it was heard.
+    heard_s: dict[int, float] = field(default_factory=dict)
+    off_air_odds: dict[int, float] = field(default_factory=dict)  # of the silent sites
     time_s: float = -math.inf  # of the last update
 
-    def due_s(self, time_s: float, report_interval_s: float) -> float:
+    def hear(self, row: int, time_s: float, step_time_s: float) -> None:
+        if time_s - step_time_s <= params.DETECTION_NEAR_S or row not in self.heard_s:
+            self.heard_s[row] = step_time_s if time_s - step_time_s <= params.DETECTION_NEAR_S else -math.inf
+
+    def due_s(self, time_s: float, speed_mps: float, report_interval_s: float) -> float:
         """The time that an update would stand for, or 0 if none is due."""
-        elapsed_s = time_s - self.time_s
-        if elapsed_s < params.DETECTION_INTERVAL_S or not self.heard:
+        elapsed_s, interval_s = (
+            time_s - self.time_s,
+            max(params.DETECTION_INTERVAL_M / speed_mps, params.DETECTION_INTERVAL_S),
+        )
+        if elapsed_s < interval_s or not self.heard_s:
             return 0.0
-        return min(elapsed_s, max(2 * params.DETECTION_INTERVAL_S, report_interval_s))
+        return min(elapsed_s, max(2 * interval_s, report_interval_s))
 
     def weigh(self, particles: Particles, around: Neighbourhood, travelled_m: float) -> float:
         """Returns the log odds for the cloud's being in the wrong place."""
         cloud, model = particles.predicted, self.model
-        heard = {around.site_of.get(row) for row in self.heard}
-        self.heard, self.time_s = set(), particles.time_s
+        heard = {around.site_of.get(row) for row in self.heard_s}
+        heard_here = {around.site_of.get(row) for row, time_s in self.heard_s.items() if time_s == particles.time_s}
+        self.heard_s, self.time_s = {}, particles.time_s
         exponent = min(travelled_m / params.DETECTION_DECORRELATION_M, 1)
         trust = exponent / (1 + (cloud.radius95_m / params.LEARNS_WITHIN_M) ** 2)
         ranges_m = {site: math.hypot(site.east_m - cloud.east_m, site.north_m - cloud.north_m) for site in around.sites}
         reach_m = model.reach_m + cloud.radius95_m
         silent = [site for site in around.sites if site not in heard and ranges_m[site] < reach_m]
         lost_log_odds, off_air = 0.0, {}
-        for site in [site for site in around.sites if site in heard]:
-            chance, in_sight = model.weigh(particles, site, True, exponent)
-            lost_log_odds += exponent * max(math.log(params.SURPRISING_DETECTION / chance), 0)
+        for site in [site for site in around.sites if site in heard_here]:
+            # A footprint may be an open roof, or the site may stand elsewhere. Then it goes on being heard.
+            hidden, listed = self.heard_hidden.get(site.key, 0.0), 1 - self.sheet.misplaced_share(site.key)
+            leak = (params.SIGHT_WORTH * model.leak + hidden) / (params.SIGHT_WORTH + hidden)
+            chance, in_sight = model.weigh(particles, site, True, exponent * listed, leak)
+            self.heard_hidden[site.key] = hidden + exponent * leak * (1 - in_sight) / (leak * (1 - in_sight) + in_sight)
+            lost_log_odds += exponent * listed * max(math.log(params.SURPRISING_DETECTION / chance), 0)
             model.learn(ranges_m[site], in_sight, True, trust)
         exponent = min(travelled_m / params.SILENCE_DECORRELATION_M, 1)
         for site in sorted(silent, key=ranges_m.__getitem__)[: params.MOST_SILENT_SITES]:
             # Sheets list sites that are switched off. One that stays silent where it should be heard stops counting.
-            odds = self.off_air_odds.get(site.panels[0].row, params.OFF_AIR_ODDS)
-            chance, in_sight = model.weigh(particles, site, False, exponent / (1 + odds))
-            off_air[site.panels[0].row] = min(odds / (1 - chance) ** exponent, 1e6)
+            odds = self.off_air_odds.get(site.key, params.OFF_AIR_ODDS)
+            chance, in_sight = model.weigh(particles, site, False, exponent / (1 + odds), model.leak)
+            off_air[site.key] = min(odds / (1 - chance) ** exponent, 1e6)
             model.learn(ranges_m[site], in_sight, False, trust)
         self.off_air_odds = off_air
+        self.heard_hidden = {
+            site.key: self.heard_hidden[site.key] for site in around.sites if site.key in self.heard_hidden
+        }
         return lost_log_odds

@@ -1,0 +1,108 @@
+"""Fit the numbers marked `fitted` in the tracker's params.py on the simulated trials, and rewrite them there.
+
+Each round scales all of them up or down at random, tracks one device with those numbers and with the opposite ones,
+and regresses the difference in loss on the signs. A number moves only as far as its slope is sure. The radius is
+calibrated last, and checked on cities that no step saw.
+"""
+
+import argparse
+import re
+from pathlib import Path
+
+import numpy as np
+import trials
+
+from cellfix.tracking import params
+
+RADIUS = ("LIVE_RADIUS", "SMOOTHED_RADIUS", "INDEPENDENT_RADIUS")
+FIT_SEEDS, CHECK_SEEDS, WALKS = range(8), range(100, 104), 6
+COVERAGE = 0.965  # on clean inputs, which leaves room for faulty ones
+LINE = re.compile(r"(\s*)(\w+) ?= ?([^,#]+?)(,?)  # fitted(?: ×([\d.]+))?.*")
+
+
+def fitted_lines(lines):
+    """For each name, such as WALK.turn_rate, its line and the factor by which to vary it."""
+    found, section = {}, ""
+    for number, line in enumerate(lines):
+        section = line.split()[0] if "= Dynamics(" in line else section
+        if match := LINE.fullmatch(line):
+            found[f"{section}.{match[2]}" if match[1] else match[2]] = number, float(match[5] or 1)
+    return found
+
+
+def fit_round(factors, pairs, random):
+    names, log_factor = list(factors), np.log(list(factors.values()))
+    centre, signs, gains = np.log([trials.parameter(name) for name in names]), [], []
+    for _ in range(pairs):
+        trial, sign = random.choice(list(trials.TRIALS)), random.choice([-1, 1], len(names))
+        device = {"seeds": [int(random.choice(FIT_SEEDS))], "walks": WALKS, "only": random.integers(WALKS)}
+        losses = []
+        for side in (1, -1):
+            with trials.parameters(dict(zip(names, np.exp(centre + side * sign * log_factor), strict=True))):
+                losses.append(trials.run(trial, **device).loss)
+        signs.append(sign)
+        gains.append(np.clip(losses[0] - losses[1], -0.5, 0.5) / 2)  # one lost device must not decide
+    slope, residual, *_ = np.linalg.lstsq(np.array(signs), np.array(gains))
+    sureness = slope / np.sqrt(residual[0] / (pairs - len(names)) / pairs)
+    step = -np.sign(sureness) * np.clip((np.abs(sureness) - 1) / 2.5, 0, 1)
+    for name, each, sure in zip(names, slope, sureness, strict=True):
+        print(f"{name:32} {trials.parameter(name):8.3g}  slope {each:+.4f}, {sure:+.1f} standard errors", flush=True)
+    return dict(zip(names, np.exp(centre + step * log_factor), strict=True))
+
+
+def fit_radius():
+    """Quantile regression of the log error over the cloud's radius, on how independent the beams are."""
+    plain, excess, independence = dict.fromkeys(RADIUS, 1.0), {}, {}
+    for smooth in (False, True):
+        with trials.parameters(plain):
+            bare = [trials.run(name, smooth=smooth) for name in trials.CLEAN]
+        # The radius feeds back into nothing, so a second run differs by the factor alone.
+        with trials.parameters(plain | {"INDEPENDENT_RADIUS": np.exp(-0.01)}):
+            shrunk = [trials.run(name, smooth=smooth) for name in trials.CLEAN]
+        excess[smooth] = np.concatenate([np.log((each.error_m + 1e-6) / each.radius_m) for each in bare])
+        ratios = [first.radius_m / second.radius_m for first, second in zip(bare, shrunk, strict=True)]
+        independence[smooth] = 100 * np.log(np.concatenate(ratios))
+
+    def fit(log_factor):
+        rest = [excess[smooth] - log_factor * independence[smooth] for smooth in (False, True)]
+        levels = [np.quantile(each, COVERAGE) for each in rest]
+        over = np.concatenate([each - level for each, level in zip(rest, levels, strict=True)])
+        return np.maximum(COVERAGE * over, (COVERAGE - 1) * over).mean(), *levels, log_factor
+
+    return dict(zip(RADIUS, np.exp(min(map(fit, np.arange(-0.7, 0.01, 0.01)))[1:]), strict=True))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=2, help="0 calibrates the radius alone")
+    parser.add_argument("--pairs", type=int, default=500, help="of runs in a round")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep-radius", action="store_true")
+    arguments, path = parser.parse_args(), Path(params.__file__)
+    lines, random = path.read_text().splitlines(), np.random.default_rng(arguments.seed)
+    fitted = fitted_lines(lines)
+
+    def adopt(values):
+        for name, value in values.items():
+            match = LINE.fullmatch(line := lines[fitted[name][0]])
+            lines[fitted[name][0]] = line[: match.start(3)] + repr(float(f"{value:.3g}")) + line[match.end(3) :]
+            trials.set_parameter(name, float(f"{value:.3g}"))
+        path.write_text("\n".join(lines) + "\n")
+
+    for _ in range(arguments.rounds):
+        adopt(
+            fit_round({name: each[1] for name, each in fitted.items() if name not in RADIUS}, arguments.pairs, random)
+        )
+    if not arguments.keep_radius:
+        adopt(fit_radius())
+        for name in trials.CLEAN:
+            print(
+                f"{name}, unseen: live",
+                trials.run(name, CHECK_SEEDS),
+                "| smoothed",
+                trials.run(name, CHECK_SEEDS, smooth=True),
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""What each part of the tracker's model is worth: simulated trials with it, and with it switched off."""
+
+import argparse
+from functools import cache
+
+import trials
+
+NEVER = 1e9
+PARTS = {  # the trial in which it should matter most, and the parameters that switch it off
+    "Vehicles": ("bus", {"WALK.switch_rate": 0.0, "LEAST_SHARE_IN_SEARCH": 0.0}),
+    "Stops": ("field", {"WALK.sudden_stop_rate": 0.0}),
+    "Turns at corners": ("canyon", {"WALK.corner_turn_rate": 0.0}),
+    "Headings along walls": ("canyon", {"WALK.align_rate": 0.0}),
+    "Veers": ("open", {"WALK.veer_rate": 0.0}),
+    "A pace to return to": ("open", {"WALK.settle_rate": 0.0}),
+    "Each walker's own noise": ("open", {"WALK.noise_spread": 0.0}),
+    "Each vehicle's own noise": ("car", {"DRIVE.noise_spread": 0.0}),
+    "Jitter for a wide cloud": ("serving", {"WIDE_WANDER": 0.0}),
+    "Jitter under fixes": ("gnss-alone", {"FIX_WANDER_M": 0.0}),
+    "Each panel's own error": ("open", {"DRAWS_PER_ANGLE": NEVER}),
+    "A flattened table": ("field", {"TABLE_EXPONENT": 1.0}),
+    "Learning from other panels": ("open", {"SURVEY_WORTH_PANELS": NEVER}),
+    "Sector edges": ("open", {"SECTOR_DECORRELATION_M": NEVER}),
+    "Learning how sharp they are": ("open", {"MOST_EDGE_LOG_ODDS": 0.0}),
+    "Stops from unchanging beams": ("field", {"STOP_EXPONENT": 0.0}),
+    "Sites heard": ("field", {"DETECTION_DECORRELATION_M": NEVER}),
+    "Sites silent": ("canyon", {"SILENCE_DECORRELATION_M": NEVER}),
+    "Sites switched off": ("serving", {"OFF_AIR_ODDS": 0.0}),
+    "Keeping out of buildings": ("field", {"INDOOR_PENALTY_PER_S": 0.0, "COVERED_PENALTY_PER_S": 0.0}),
+    "Passable footprints": ("roof", {"WALL_LOG_ODDS": NEVER}),
+    "Sites heard through footprints": ("roof", {"SIGHT_WORTH": NEVER}),
+    "A common azimuth error": ("azimuths", {"COMMON_ERROR_SHARE": 1e-30}),
+    "Turned and misplaced sites": ("stale", {"TURNED_SITE_SHARE": 1e-20, "MISPLACED_SITE_SHARE": 1e-20}),
+    "Doubting the start": ("wrong-start", {"WRONG_START_SHARE": 0.0}),
+    "Weighted new particles": ("cut", {"CHALLENGE_LOG_ODDS": NEVER}),
+    "Receiver faults": ("reflected", {"FAULT_RATE": 0.0, "FAULT_AFTER_JUMP": 0.0}),
+    "Frozen receivers": ("frozen", {"FROZEN_ODDS": (1e-20, 1e-20)}),
+    "New particles at rejected fixes": ("gnss-cut", {"FAULT_CHALLENGE": 0.0}),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="words from their names; all by default")
+    parser.add_argument("--cities", type=int, default=4)
+    arguments = parser.parse_args()
+    seeds = range(100, 100 + arguments.cities)
+    with_all = cache(lambda trial: trials.run(trial, seeds))
+    print("| Part | Trial | With | Without | Loss added |\n" + "|---" * 5 + "|")
+    for part, (trial, off) in PARTS.items():
+        if any(word in part for word in arguments.parts or [""]):
+            with trials.parameters(off):
+                without = trials.run(trial, seeds)
+            cells = [each.brief for each in (with_all(trial), without)]
+            print(
+                f"| {part} | {trial} | {' | '.join(cells)} | {without.loss - with_all(trial).loss:+.2f} |", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
