@@ -19,7 +19,7 @@ def test_simulate_calibrate_track_evaluate(run, tmp_path):
         assert json.loads(run("evaluate", track, "--truth", truth, "--json"))["median_m"] < 6
     assert pl.read_csv(track).columns[:6] == ["device", "time", "lat", "lon", "radius95_m", "status"]
     with pytest.raises(cellfix.InputError, match="needs --cells"):
-        run("calibrate", log, "-o", beam_map)
+        run("track", log, "--beam-map", beam_map, "-o", track)
     result = json.loads(run("compare", survey, "--json", "-o", tmp_path / "a.png"))
     assert result["divergence"] == [[0, 0], [0, 0]]
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")

@@ -68,7 +68,7 @@ def test_damaged_newer_and_pickled_maps_are_refused(town, tmp_path):
     town.map.save(path)
     content, whole = dict(np.load(path)), path.read_bytes()
     for change, cause in [
-        ({"cellfix_beam_map": 2}, "format version 2"),
+        ({"cellfix_beam_map": 3}, "format version 3"),
         ({"source": np.array([print], object)}, "not a whole beam map"),
         ({"probability": content["probability"] * np.nan}, "probabilities"),
     ]:

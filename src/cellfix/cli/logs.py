@@ -74,10 +74,12 @@ def _describe(result: "LogCheck") -> str:
         "Cells dropped": _counted(result.cells_dropped),
         "PCIs not in sheet": _listed(result.missing_pcis),
         "Beams not in map": _listed(result.missing_beams),
+        "Known to the map": None if result.surveyed_reports is None else f"{result.surveyed_reports:,} reports",
         "From another band": result.other_band_reports,
     }
     facts = [f"{label:<19}{value}" for label, value in lines.items() if value is not None]
     facts += [f"{'Found':<19}{each['device']}: {Finding(*list(each.values())[1:])}" for each in result.findings]
-    unchecked = " To check its cells and beams too, pass --cells and --beam-map."
-    verdict = "This log can give a track." + (unchecked if None in (result.missing_pcis, result.missing_beams) else "")
+    checked = result.surveyed_reports is not None or None not in (result.missing_pcis, result.missing_beams)
+    advice = "" if checked else " To check it against a map, pass --beam-map, and --cells if you have them."
+    verdict = "This log can give a track." + advice
     return "\n".join([*facts, "", *(result.warnings or [verdict])])

@@ -1,7 +1,7 @@
 """A beam map from an ordinary drive or walk whose log has positions."""
 
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Calibration:
     beam_map: BeamMap
     contradictions: list[Contradiction] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
 
 
 def map_from_log(devices: list[Reports], cells: Cells, source: str, arfcn: int = NO_ARFCN) -> Calibration:
@@ -100,24 +101,21 @@ def map_from_log(devices: list[Reports], cells: Cells, source: str, arfcn: int =
     beam_map = BeamMap(
         _tables(_ring_counts(sightings, azimuth_deg, edges_m), bandwidth_deg).astype(np.float32),
         sector_deg=max(sector_deg, float(widest_deg)),
-        source=f"{len(sightings.cell):,} reports of {len(heard)} cells in {source}",
+        source=f"{len(sightings.cell):,} reports of {len(heard)} cells",
         lead_s=lead_s,
         arfcn=arfcn,
         ring_edges_m=edges_m,
         panels=np.stack([cells.pci[heard], cells.lat[heard], cells.lon[heard], azimuth_deg[heard]], axis=-1),
         routes=routes,
         route_width_m=route_width_m,
+        spots=float(sightings.weight.sum()),
     )
     return Calibration(beam_map, contradictions, +skipped)
 
 
 def _keep(devices: list[Reports], masks: list[np.ndarray], skipped: Counter[str], reason: str) -> list[Reports]:
     skipped[reason] += sum(int((~mask).sum()) for mask in masks)
-    return [
-        Reports(*(getattr(reports, entry.name)[mask] for entry in fields(reports)))
-        for reports, mask in zip(devices, masks, strict=True)
-        if mask.any()
-    ]
+    return [reports[mask] for reports, mask in zip(devices, masks, strict=True) if mask.any()]
 
 
 def _band(devices: list[Reports], cells: Cells) -> int:

@@ -1,9 +1,10 @@
-"""P(SSB index | angle), and what else a calibration learned about a city."""
+"""The stored map: P(SSB index | angle), a radio map, or both."""
 
 import zipfile
 import zlib
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,12 +15,16 @@ from cellfix.site.cells import NO_ARFCN
 from cellfix.site.frame import Floats
 from cellfix.storage import PathLike, replacing
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from cellfix.maps.radio.map import RadioMap
+
+FORMAT_VERSION = 2
 ANGLE_COUNT = 720
 ANGLE_STEP_DEG = 360 / ANGLE_COUNT
 ANGLES_DEG = np.arange(ANGLE_COUNT) * ANGLE_STEP_DEG - 180
 MAX_RINGS = 3
-MAX_MAP_BYTES = 256 << 20
+MAX_MAP_BYTES = 2 << 30
+_VERSION_1_ENTRIES = 9  # the first fields of BeamMap
 _BAND_WIDTH = 0.12  # as a share of the carrier: joins a band's carriers, and parts 24, 28 and 39 GHz
 
 
@@ -39,7 +44,7 @@ def in_band(arfcn: ArrayLike, band_arfcn: int) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True, eq=False)
 class BeamMap:
-    """How likely each beam is at each angle from a panel, clockwise from its azimuth."""
+    """How likely each beam is at each angle from a panel, clockwise from its azimuth; and what is heard where."""
 
     probability: NDArray[np.float32]  # [range ring, ANGLES_DEG, SSB index]; sums to 1 over the index
     sector_deg: float  # a panel is heard this far to either side; 180 for a PCI per gNB
@@ -55,14 +60,27 @@ class BeamMap:
     route_width_m: float = 3.0  # how far one journey along a route strays from another
     vehicle_share: float = np.nan  # of the survey's passes, if known
     radius_scales: Floats = field(default_factory=lambda: np.ones(2))  # live and smoothed, from held-out passes
+    # [cell, (pci, listed azimuth_deg, measured one)]: in place of `panels`, where positions must not be kept
+    azimuths: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    spots: float = 500.0  # how much survey is behind `probability`, in stays at one place
+    radio: "RadioMap | None" = None
+
+    @classmethod
+    def without_angles(cls, radio: "RadioMap", source: str) -> "BeamMap":
+        return cls(np.empty((0, ANGLE_COUNT, SSB_COUNT), np.float32), 180.0, source, radio=radio)
+
+    @property
+    def has_angles(self) -> bool:
+        return len(self.probability) > 0
 
     def __post_init__(self) -> None:
-        rings = len(self.ring_edges_m) + 1
+        rings = len(self.ring_edges_m) + (self.has_angles or self.radio is None)
         if rings > MAX_RINGS or self.probability.shape != (rings, ANGLE_COUNT, SSB_COUNT):
             raise InputError(f"the beam table has the shape {self.probability.shape}, for {rings} range rings")
         if not ((self.probability >= 0).all() and np.allclose(self.probability.sum(-1), 1, atol=1e-3)):
             raise InputError("the beam table does not hold probabilities")
-        if self.panels.shape[1:] != (4,) or self.routes.shape[1:] != (3,) or not np.isfinite(self.routes).all():
+        widths = self.panels.shape[1:], self.routes.shape[1:], self.azimuths.shape[1:]
+        if widths != ((4,), (3,), (3,)) or not np.isfinite(self.routes).all():
             raise InputError("the measured panels or routes are damaged")
         if not (
             0 < self.sector_deg <= 180
@@ -71,6 +89,7 @@ class BeamMap:
             and abs(self.lead_s) <= 10
             and self.radius_scales.shape == (2,)
             and (self.radius_scales > 0).all()
+            and 0 <= self.spots < 1e12
         ):
             raise InputError("a width, error or time in it is out of range")
 
@@ -85,7 +104,11 @@ class BeamMap:
 
     def save(self, path: PathLike) -> None:
         """Write a compressed NumPy archive, with no pickle in it."""
-        content = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        content = {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "radio"}
+        if self.radio:
+            from cellfix.maps.radio.stored import to_arrays
+
+            content |= to_arrays(self.radio)
         with replacing(path) as temporary, temporary.open("wb") as file:
             np.savez_compressed(file, cellfix_beam_map=FORMAT_VERSION, **content)
 
@@ -97,10 +120,16 @@ class BeamMap:
                 if sum(entry.file_size for entry in archive.infolist()) > MAX_MAP_BYTES:
                     raise InputError(f"it unpacks to more than the limit of {MAX_MAP_BYTES >> 20} MB")
             with np.load(path, allow_pickle=False) as stored:
-                if (version := int(stored["cellfix_beam_map"])) != FORMAT_VERSION:
+                if not 1 <= (version := int(stored["cellfix_beam_map"])) <= FORMAT_VERSION:
                     raise InputError(f"it has format version {version}; upgrade cellfix, which reads {FORMAT_VERSION}")
-                arrays = {entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored}
-            return cls(**{name: array if array.ndim else array.item() for name, array in arrays.items()})
+                names = [entry.name for entry in fields(cls) if entry.name != "radio"]
+                arrays = {name: stored[name] for name in names[: _VERSION_1_ENTRIES if version == 1 else None]}
+                content = {name: array if array.ndim else array.item() for name, array in arrays.items()}
+                if any(name.startswith("radio_") for name in stored):
+                    from cellfix.maps.radio.stored import from_arrays  # it loads Numba
+
+                    content["radio"] = from_arrays(stored)
+            return cls(**content)
         except InputError as fault:
             raise InputError(f"{path}: {fault}") from None
         except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError, MemoryError) as fault:

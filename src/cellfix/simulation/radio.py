@@ -8,11 +8,13 @@ from pydantic import Field
 from cellfix.maps.map import BeamMap, angle_bin
 from cellfix.maps.reports import SSB_COUNT, Reports
 from cellfix.simulation.city import City
+from cellfix.simulation.powers import Shadowing, fading_db
 from cellfix.simulation.walks import slow_noise
 from cellfix.site.frame import Floats, wrap_deg
 from cellfix.site.stations import Settings
 
 _BLOCKAGE_S = 4.0
+_FADING_LINKS = 32  # more than are heard at once
 
 
 class RadioSettings(Settings):
@@ -25,6 +27,7 @@ class RadioSettings(Settings):
     wild_share: float = Field(default=0, ge=0, le=1, description="share of reports with a random beam")
     reflected_share: float = Field(default=0, ge=0, lt=1, description="share of hidden places that hear the gNB anyway")
     serving_only: bool = False
+    powers: bool = Field(default=False, description="whether each beam's power is logged")
 
 
 def hear(
@@ -33,6 +36,7 @@ def hear(
     time_s: Floats,
     grid_m: Floats,
     settings: RadioSettings,
+    shadowing: Shadowing,
     random: np.random.Generator,
 ) -> Reports:
     """One walk's reports, which carry its true positions. gNB number n behaves like `patterns[n % len(patterns)]`."""
@@ -62,7 +66,13 @@ def hear(
         step, strongest = np.unique(step, return_index=True)
         cell, ssb = cell[strongest], ssb[strongest]
     lat, lon = city.geodetic(grid_m[step])
-    return Reports.of(time_s[step], pci=city.cells.pci[cell], ssb=ssb, lat=lat, lon=lon)
+    reports = Reports.of(time_s[step], pci=city.cells.pci[cell], ssb=ssb, lat=lat, lon=lon)
+    if settings.powers:
+        sender, place_m = cell // city.true_azimuth_deg.shape[1], grid_m[step] @ city.axes
+        range_m = np.linalg.norm(place_m - city.gnb_m[sender] @ city.axes, axis=1)
+        faded_db = fading_db(travelled_m, _FADING_LINKS, random.spawn(1)[0])[step, sender % _FADING_LINKS]
+        reports.rsrp_dbm[:] = (-45 - 22 * np.log10(range_m + 5) + shadowing.db(sender, place_m) + faded_db).round(1)
+    return reports
 
 
 def _stretches(clock: Floats, mean_length: float, random: np.random.Generator) -> np.ndarray:

@@ -8,9 +8,10 @@ from pydantic import Field
 
 from cellfix.errors import InputError
 from cellfix.maps.protractor import map_from_surveys
-from cellfix.maps.reports import ReportLog
+from cellfix.maps.reports import ReportLog, Reports
 from cellfix.maps.survey import Survey
 from cellfix.simulation.city import City, CitySettings, make_city
+from cellfix.simulation.powers import MacroNetwork, MacroSettings, Shadowing
 from cellfix.simulation.radio import RadioSettings, hear
 from cellfix.simulation.walks import WalkSettings, make_walk, slow_noise
 from cellfix.site.frame import Floats, LocalFrame
@@ -48,9 +49,10 @@ def simulate(
     walk: WalkSettings | None = None,
     radio: RadioSettings | None = None,
     gnss: GnssSettings | None = None,
+    macro: MacroSettings | None = None,
     seed: int = 0,
 ) -> Scenario:
-    """Walks through one city, in which each gNB behaves like one of the surveyed ones."""
+    """Walks through one city, in which each gNB behaves like one of the surveyed ones. `macro` adds a sub-6 network."""
     walk, radio, gnss = walk or WalkSettings(), radio or RadioSettings(), gnss or GnssSettings()
     if walks * walk.duration_s * walk.rate_hz > MAX_REPORT_TIMES:
         raise InputError(f"walks × duration × rate is past the limit of {MAX_REPORT_TIMES:,} report times")
@@ -58,12 +60,17 @@ def simulate(
     patterns = [map_from_surveys([survey]) for survey in surveys]
     city_random, *walk_randoms = np.random.default_rng(seed).spawn(walks + 1)
     town = make_city(city or CitySettings(), panels, city_random)
+    shadowing = Shadowing.draw(len(town.gnb_m), city_random)
+    network = MacroNetwork.draw(town, macro, city_random) if macro else None
     result = Scenario(town, ReportLog({}), FixLog({}), FixLog({}), FixLog({}))
     for number, random in enumerate(walk_randoms):
         device = f"walk{number:03}"
         elapsed_s, grid_m = make_walk(town, walk, random)
         time_s = START_TIME_S + number * np.ceil(2 * walk.duration_s) + elapsed_s
-        if len(reports := hear(town, patterns, time_s, grid_m, radio, random)):
+        reports = hear(town, patterns, time_s, grid_m, radio, shadowing, random)
+        if network:
+            reports = Reports.merged([reports, network.scan(time_s, grid_m, random.spawn(1)[0])])
+        if len(reports):
             result.log.devices[device] = reports
         each_second = np.unique(np.floor(elapsed_s + 1e-9), return_index=True)[1]
         time_s, grid_m = time_s[each_second], grid_m[each_second]

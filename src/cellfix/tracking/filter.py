@@ -60,23 +60,15 @@ class Filter:
             self._forget()
         self._last_s = time_s
         self.coast_to(time_s)
-        sensor = self._sensor_for(measurement)
-        screened = sensor.screen(self.particles, measurement) if sensor else skip("measurement that no sensor takes")
-        evidence = (
-            self._use(sensor, measurement, screened) if sensor and (not screened or screened.restart) else screened
-        )
-        assert evidence is not None
-        if not evidence.skipped:
+        reason, used = "measurement that no sensor takes", False
+        for sensor in self.model.sensors:
+            if sensor.takes(measurement):
+                reason = self._offer(sensor, measurement)
+                used = used or not reason
+        if used:
             self.used[type(measurement)] += 1
-            if self.particles:
-                self.particles.updated_s = time_s
-        self._note(evidence, measurement)
-        if sensor and self.particles and not (evidence.inert or (screened and screened.skipped)):
-            if self._monitor.calls_for_search:
-                self._search(self.particles, sensor, measurement, 1.0)
-            elif weight := self._monitor.challenge() or self._challenge:
-                self._search(self.particles, sensor, measurement, min(weight, 0.4))
-            self._challenge = 0.0
+        else:
+            self.skipped[reason] += 1
 
     def coast_to(self, time_s: float) -> None:
         """Step through a gap a second at a time, the same way whether or not anyone looks."""
@@ -91,7 +83,9 @@ class Filter:
         self.coast_to(time_s)
         cloud, scales = self._summarise(particles), self.model.scales
         ahead_s, silent_s = time_s - particles.time_s, time_s - particles.updated_s
-        radius_m = cloud.radius95_m * scales.live_radius * radius_factor(self.hints(particles).correlation)
+        hints = self.hints(particles)
+        radius_m = cloud.radius95_m * scales.live_radius * radius_factor(hints.correlation)
+        radius_m = math.hypot(radius_m, hints.unchecked_bias_m)
         if silent_s > scales.gives_up_after_s:
             radius_m, ahead_s = radius_m + ahead_s * scales.top_speed_mps, 0
         radius_m, status = self._monitor.assess(radius_m, silent_s, scales)
@@ -150,11 +144,20 @@ class Filter:
         self._monitor, self._starts = IntegrityMonitor(), 0
         self._challenge = 0.0  # the weight that a sensor has asked for
 
-    def _sensor_for(self, measurement: Any) -> Sensor | None:
-        for sensor in self.model.sensors:
-            if sensor.takes(measurement):
-                return sensor
-        return None
+    def _offer(self, sensor: Sensor, measurement: Any) -> str:
+        """Returns why the sensor did not use it, if so."""
+        screened = sensor.screen(self.particles, measurement)
+        evidence = screened if screened and not screened.restart else self._use(sensor, measurement, screened)
+        if self.particles and not evidence.skipped:
+            self.particles.updated_s = measurement.time_s
+        self._note(evidence, measurement)
+        if self.particles and not (evidence.inert or (screened and screened.skipped)):
+            if self._monitor.calls_for_search:
+                self._search(self.particles, sensor, measurement, 1.0)
+            elif weight := self._monitor.challenge() or self._challenge:
+                self._search(self.particles, sensor, measurement, min(weight, 0.4))
+            self._challenge = 0.0
+        return evidence.skipped
 
     def _use(self, sensor: Sensor, measurement: Any, evidence: Evidence | None) -> Evidence:
         particles, time_s = self.particles, measurement.time_s
@@ -170,7 +173,7 @@ class Filter:
         return sensor.started(self.start(time_s, places, random), measurement)
 
     def _note(self, evidence: Evidence, *measurement: Any) -> None:
-        if evidence.skipped:
+        if evidence.skipped and not measurement:
             self.skipped[evidence.skipped] += 1
         if self.replays is not None:
             self.replays += measurement if evidence.replay is None else evidence.replay

@@ -10,6 +10,7 @@ from cellfix.tracking.motion.manoeuvring import Manoeuvring
 from cellfix.tracking.parts import Prior
 from cellfix.tracking.priors.buildings import BuildingPrior
 from cellfix.tracking.priors.routes import RoutePrior
+from cellfix.tracking.radio_model import with_radio_map
 from cellfix.tracking.sensors.beam_angle.independent import IndependentBeams
 from cellfix.tracking.sensors.beam_angle.sensor import BeamAngleSensor
 from cellfix.tracking.sensors.position.first_fix import FirstFix
@@ -25,7 +26,12 @@ def build_model(world: World, method: str = "default", motion: str = "auto", smo
         raise InputError(
             f"method {method!r} with motion {motion!r}: choose default or mm-noloc, and auto, walk or drive"
         )
-    return algorithm_1(world, motion) if method == "mm-noloc" else default_model(world, motion, smoothed)
+    if method == "mm-noloc":
+        if world.radio and not world.cells:
+            raise InputError("mm-noloc works from angles: it needs --cells, and a map that was calibrated with them")
+        return algorithm_1(world, motion)
+    by_angle = default_model(world, motion, smoothed)
+    return with_radio_map(by_angle, world, smoothed) if world.radio else by_angle
 
 
 def default_model(world: World, motion: str, smoothed: bool) -> Model:

@@ -40,7 +40,7 @@ class Model:
     """A filter works on its own copy, so one model serves any number of devices."""
 
     motion: Motion
-    sensors: tuple[Sensor, ...]  # the first that takes a measurement gets it
+    sensors: tuple[Sensor, ...]  # each that takes a measurement gets it, in turn
     priors: tuple[Prior, ...] = ()
     scales: Scales = Scales()
     shared: tuple[object, ...] = ()  # large objects that the parts only read, and that copies share

@@ -271,3 +271,81 @@ SAME_SITE_M = 10.0
 SECTOR_MARGIN_DEG = 20.0
 NEIGHBOUR_SITES_M = 400.0  # cells this close may be heard together
 NEIGHBOUR_MEMORY_S = 60.0
+
+# Radio maps. A place's spacing, the kernel's widths and the fading are each map's own.
+
+RADIO_PARTICLES = 4096
+RADIO_FRAME_REACH_M = 5000.0
+
+
+class RouteDynamics(NamedTuple):
+    """Travel along a survey's routes. Spreads are of the logarithm of speed, and rates are events per second."""
+
+    surveyed_pace_share: float = 0.85  # of devices, which go at the survey's speeds; the rest keep a pace of their own
+    pace_rate: float = 1 / 300  # of drawing that choice and the pace again
+    pace_spread: float = 0.09  # of a device about the survey's speeds
+    own_pace_spread: float = 0.3  # of a device that keeps its own pace, about the survey's where it began
+    own_pace_drift: float = 0.07  # after a second
+    speed_spread: float = 0.2  # the least about the pace, at one place
+    own_speed_spread: float = 0.07
+    speed_memory_s: float = 6.0
+    stop_rate: float = 1 / 400  # besides the survey's own stops
+    resume_rate: float = 1 / 20
+    u_turn_rate: float = 1 / 1500
+    leave_rate: float = 1 / 300
+    join_rate: float = 1 / 6
+    wrong_way_weight: float = 0.05  # of travel against the survey's direction
+    turn_weight: float = 0.04  # of a route that crosses this one
+    hop_weight: float = 0.2  # of a route beside this one
+    aside_widths: float = 0.25  # the spread across a route, in the kernel's widths
+    free_heading_rad: float = 0.15  # the spread after a second, off the routes
+    free_turn_rate: float = 1 / 25
+
+
+class ScanModel(NamedTuple):
+    """How a scan is weighed. Exponents temper evidence whose errors go together."""
+
+    detection_exponent: float = 0.5
+    silence_exponent: float = 0.7
+    shape_exponent: float = 0.65  # of the differences between a cell's beams
+    level_exponent: float = 0.7  # of the cell's power as a whole
+    change_exponent: float = 0.45  # of what the change since the last scan says of speed
+    crowding: float = 0.4  # detections and levels are tempered by the number of cells to this power
+    detection_lengths: float = 1.5  # hearing a transmitter is news again after this many of the map's lengths
+    shape_spacings: float = 1.5
+    level_spacings: float = 0.4
+    fresh_after_s: float = 60.0  # or after this long
+    degrees_of_freedom: float = 7.0
+    outlier_share: float = 0.015  # of cells in a scan
+    offset_db: float = 1.5  # the spread of a receiver's offset
+    other_offset_db: float = 7.0  # and that of another kind of receiver
+    other_offset_share: float = 0.2
+    offset_drift_db: float = 0.07  # after a spacing's travel
+    lost_margin: float = 0.7  # log odds per fresh scan that a cloud in the right place has over chance
+    off_route_log_odds: float = 1.2  # per fresh scan, for searching the map
+    wrong_way_penalty: float = 0.1  # per fresh scan, in log weight
+    off_map_penalty: float = 0.3  # per fresh scan, in log weight: devices mostly go where surveys do
+
+
+ROUTE_DYNAMICS, SCAN_MODEL = RouteDynamics(), ScanModel()
+UNKNOWN_PACE_SPREAD = 0.8  # of the logarithm of speed, on a map with no routes
+RADIO_COASTS_AFTER_S = 6.0  # scanners take seconds to come round their carriers
+RADIUS_SCALES = (0.55, 0.7, 0.85, 1.0, 1.2, 1.45)  # that a map's held-out passes choose from
+HELD_OUT_COVERAGE = 0.95
+MOST_BIAS_MEDIANS = 2.6  # larger errors are of a cloud that is lost, not of the survey's positions
+UNCHECKED_BIAS_M = 12.0  # twice ordinary GNSS in a town, for a survey of one pass
+LOST_RADII = 5.0  # times the map's usual radius
+OFF_MAP_GROWTH = 0.5  # of the radius, per metre travelled off surveyed ground
+OFFSET_SETTLING_SCANS = 15.0  # fresh ones, before an offset is reported
+MOST_LOST_LOG_ODDS_PER_SCAN = 4.0
+WRONG_WAY_SHARE = 0.1  # of new particles on routes
+RADIO_SEARCH_TRANSMITTERS = 24
+RADIO_SEARCH_EXPONENT = 0.5  # of the last scan, in choosing where to look
+NOTABLE_OFFSET_DB = 4.0
+BEARINGS_LAPSE_S = 5.0  # after which a radio map is on its own
+RADIO_FREE_SHARE = 0.15  # of new particles, which start off the routes
+RADIO_SEARCH_SHARE = 0.3
+RADIO_SEARCH_PLACES = 3000
+CHANGED_CELL_LOG_ODDS = (6.0, 14.0)  # against a cell's having changed since the survey; the most that can count for it
+MOST_LOG_ODDS_PER_SCAN = 2.0
+RADIO_TRACKED_CELLS = 12  # whose last residual each particle keeps

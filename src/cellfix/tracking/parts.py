@@ -4,6 +4,7 @@ A part owns its state, in its own fields and in the rows of the particles that i
 abstract does nothing unless overridden.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
@@ -48,6 +49,12 @@ class Hints(NamedTuple):
     static_s: float = 0.0  # how long measurements have come with no change in them
     roughening_m: float = 0.0  # the jitter, after a second, that keeps the cloud from thinning under them
     correlation: float = -1.0  # of successive measurements' errors, from 0 to 1; negative for no opinion
+    bias_m: float = 0.0  # a 95% radius of error that all of a sensor's measurements share, and that no cloud shows
+    sharpness_per_m: float = 0.0  # the inverse radius of measurements with no such error, which bound it
+
+    @property
+    def unchecked_bias_m(self) -> float:
+        return self.bias_m / math.hypot(1, self.bias_m * self.sharpness_per_m)
 
 
 NO_HINTS = Hints()

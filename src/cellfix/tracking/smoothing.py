@@ -1,5 +1,6 @@
 """Two-filter smoothing: the same filter runs backward in time, and the two clouds are multiplied."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Knot(NamedTuple):
     estimate: Estimate
     sample: Column
     radius_factor: float
+    bias_m: float
 
 
 def take_knot(tracker: Filter, estimate: Estimate) -> Knot:
@@ -50,7 +52,8 @@ def take_knot(tracker: Filter, estimate: Estimate) -> Knot:
     draw(particles.state, particles.scratch[0], 0.5, particles.index, sample, MOVING)
     sample[EAST_MPS : NORTH_MPS + 1] *= sample[MOVING]
     sample[: NORTH + 1] += min(estimate.time_s - particles.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
-    return Knot(estimate, sample, radius_factor(tracker.hints(particles).correlation))
+    hints = tracker.hints(particles)
+    return Knot(estimate, sample, radius_factor(hints.correlation), hints.unchecked_bias_m)
 
 
 def smooth(forward: Filter, knots: Sequence[Knot]) -> Iterator[Estimate]:
@@ -98,6 +101,7 @@ def _combine(earlier: Knot, later: Knot, scales: Scales) -> Estimate:
     weight = _overlap(np.concatenate([whiten @ both[: NORTH + 1], velocity]).astype(f32))
     summary = Summary(*summarise(both, weight, min(scales.median_near_m, scales.lost_radius_m), np.empty_like(weight)))
     radius_m = scales.smoothed_radius * earlier.radius_factor * summary.radius95_m
+    radius_m = math.hypot(radius_m, min(earlier.bias_m, later.bias_m))
     status = "tracking" if "tracking" in (first.status, second.status) else "coasting"
     status = "lost" if radius_m > scales.lost_radius_m else status
     return Estimate(first.time_s, first.frame, summary._replace(radius95_m=radius_m), status)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cellfix.errors import InputError
 from cellfix.maps.map import BeamMap
+from cellfix.maps.radio.map import RadioMap
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats, LocalFrame
@@ -26,6 +27,7 @@ class World:
     cells: Cells | None
     maps: Mapping[str, BeamMap]
     buildings: Buildings | None = None
+    radio: RadioMap | None = None
 
     @classmethod
     def of(cls, cells: Cells | None, beam_map: BeamMap | None, buildings: Buildings | None = None) -> "World":
@@ -35,12 +37,14 @@ class World:
             maps[DEFAULT_MAP] = beam_map
         if cells is not None and not maps:
             raise InputError("the cells need a beam map: give --beam-map, which cellfix calibrate makes")
-        return cls(cells, maps, buildings)
+        radio = next((each.radio for each in reversed(maps.values()) if each.radio), None)
+        maps = {name: each for name, each in maps.items() if each.has_angles}
+        return cls(cells if maps else None, maps, buildings, radio)
 
     @property
     def shared(self) -> tuple[object, ...]:
         """What copies of a model need not copy."""
-        return self, *self.maps.values()
+        return self, self.radio, *self.maps.values()
 
     @property
     def has_routes(self) -> bool:
@@ -76,10 +80,11 @@ class World:
         """Whether a calibration has checked this row of the sheet."""
         return self._panel_key(row) in self._measured_azimuths
 
-    def _panel_key(self, row: int) -> tuple[str, int, int, int]:
+    def _panel_key(self, row: int) -> tuple:
         cells = self.cells
         assert cells is not None
-        return cells.beam_map[row], int(cells.pci[row]), round(cells.lat[row] * 1e6), round(cells.lon[row] * 1e6)
+        by_place = cells.beam_map[row], int(cells.pci[row]), round(cells.lat[row] * 1e6), round(cells.lon[row] * 1e6)
+        return by_place if by_place in self._measured_azimuths else (*by_place[:2], float(cells.azimuth_deg[row]))
 
     def candidates(self, pci: int, arfcn: int) -> tuple[NDArray[np.intp], str]:
         """The cells that could have sent a report, and the reason to skip it if there are none."""
@@ -130,12 +135,15 @@ class World:
         return numbers
 
     @cached_property
-    def _measured_azimuths(self) -> dict[tuple[str, int, int, int], float]:
-        return {
-            (name, int(pci), round(lat * 1e6), round(lon * 1e6)): azimuth_deg
-            for name, beam_map in self.maps.items()
-            for pci, lat, lon, azimuth_deg in beam_map.panels.tolist()
-        }
+    def _measured_azimuths(self) -> dict[tuple, float]:
+        """By map, PCI, and the position or else the azimuth that the sheet lists."""
+        measured: dict[tuple, float] = {}
+        for name, beam_map in self.maps.items():
+            for pci, lat, lon, azimuth_deg in beam_map.panels.tolist():
+                measured[name, int(pci), round(lat * 1e6), round(lon * 1e6)] = azimuth_deg
+            for pci, listed_deg, azimuth_deg in beam_map.azimuths.tolist():
+                measured[name, int(pci), listed_deg] = azimuth_deg
+        return measured
 
     @cached_property
     def _cell_index(self) -> NearbyIndex:

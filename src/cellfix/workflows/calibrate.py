@@ -5,58 +5,73 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from cellfix.errors import InputError
-from cellfix.formats.logs import read_log_rows
+from cellfix.formats.gnss import read_fixes
+from cellfix.formats.logs import read_log, read_log_rows
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.site.surveys import is_survey, read_surveys
-from cellfix.maps.drive_test import Calibration, map_from_log
+from cellfix.formats.tables.reader import Source, source_path
+from cellfix.maps.drive_test import Calibration
+from cellfix.maps.map import BeamMap
 from cellfix.maps.protractor import Comparison, compare_surveys, map_from_surveys
-from cellfix.maps.reports import strongest_beams
+from cellfix.maps.reports import ReportLog
 from cellfix.maps.survey import Survey
 from cellfix.site.cells import NO_ARFCN, Cells
 from cellfix.storage import PathLike
+from cellfix.tracking.fixes import FixLog
 from cellfix.workflows.inputs import as_list, load_site
-from cellfix.workflows.overlap import require_unswapped
 
 
 def calibrate(
-    surveys: PathLike | Sequence[PathLike],
-    cells: PathLike | Cells | None = None,
+    surveys: Source | ReportLog | Sequence[Source | ReportLog],
+    cells: Source | Cells | None = None,
     *,
+    fixes: Source | FixLog | Sequence[Source | FixLog] = (),
+    from_map: PathLike | BeamMap | None = None,
     arfcn: int = NO_ARFCN,
     routes: bool = True,
     options: ReadOptions = DEFAULT_OPTIONS,
+    cluster: str | None = None,
 ) -> Calibration:
-    """Make a beam map from protractor surveys, or from logs with positions and their cells.
+    """Make a map from logs with positions, their own or in `fixes`; or from protractor surveys.
 
-    `arfcn` names the map's band; by default it is the log's commonest, or any mmWave band.
+    Logs give a radio map, and with `cells` the beams by angle too. `from_map` is an earlier map to add them to.
+    `arfcn` names the band of the beams by angle; by default it is the log's commonest, or any mmWave band.
     """
-    paths = [Path(path) for path in as_list(surveys)]
-    logs = [path for path in paths if not is_survey(path, options)]
+    inputs, fix_list = as_list(surveys), as_list(fixes)
+    logs = [each for each in inputs if isinstance(each, ReportLog) or not is_survey(each, options)]
     if not logs:
-        return Calibration(map_from_surveys(load_surveys(paths, options), arfcn))
-    # A map holds no times, so a log's zone need not be known.
-    read = [read_log_rows(path, options).to_log() for path in logs]
-    if len(logs) < len(paths):
-        raise InputError(f"{logs[0]}: it is a beam log, and other files are angle surveys; calibrate on one kind")
-    if (sheet := load_site(cells, None, None, options)[0]) is None:
-        raise InputError(f"{logs[0]}: it is a beam log, not an angle survey, so calibrating needs --cells")
-    devices, source = (
-        [strongest_beams(reports) for log in read for reports in log.devices.values()],
-        ", ".join(path.name for path in logs),
-    )
-    require_unswapped(source, devices[0].lat, devices[0].lon, "the cell sheet", sheet.lat, sheet.lon)
-    from cellfix.workflows.held_out import with_own_radius  # it loads Numba, which angle surveys need not wait for
+        if from_map is not None or fix_list:
+            raise InputError("--from and --fixes go with logs; to add angle surveys, calibrate on all of them again")
+        return Calibration(map_from_surveys(load_surveys(inputs, options), arfcn))
+    names = [
+        f"log {number + 1}" if isinstance(each, ReportLog) else str(source_path(each))
+        for number, each in enumerate(logs)
+    ]
+    # A map holds no times, so a log's zone matters only beside fixes.
+    read = [
+        each
+        if isinstance(each, ReportLog)
+        else read_log(each, options)
+        if fix_list
+        else read_log_rows(each, options).to_log()
+        for each in logs
+    ]
+    if len(logs) < len(inputs):
+        raise InputError(f"{names[0]}: it is a log, and other files are angle surveys; calibrate on one kind")
+    # These load Numba, which angle surveys need not wait for.
+    from cellfix.workflows.recordings import place_devices
+    from cellfix.workflows.survey_logs import calibrate_recordings
 
-    result = map_from_log(devices, sheet, source, arfcn)
-    beam_map = with_own_radius(
-        result.beam_map, devices, sheet, lambda kept: map_from_log(kept, sheet, source, result.beam_map.arfcn).beam_map
+    sheet, earlier, _ = load_site(cells, from_map, None, options)
+    sources = [each if isinstance(each, FixLog) else read_fixes(each, options) for each in fix_list]
+    skipped = sum(
+        [log.dropped for log in read] + [each.dropped for each in sources], Counter(sheet.dropped if sheet else ())
     )
-    result = replace(result, beam_map=beam_map)
-    result.skipped.update(sum((log.dropped for log in read), Counter(sheet.dropped)))
-    return result if routes else replace(result, beam_map=replace(result.beam_map, routes=np.empty((0, 3))))
+    recordings = place_devices(list(zip(names, read, strict=True)), sources, skipped)
+    source = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
+    result = calibrate_recordings(recordings, source, sheet, earlier, arfcn, routes, cluster)
+    return replace(result, skipped=result.skipped + skipped)
 
 
 def compare(surveys: PathLike | Sequence[PathLike], options: ReadOptions = DEFAULT_OPTIONS) -> Comparison:

@@ -12,6 +12,8 @@ from cellfix.formats.logs import read_log_rows
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.tables.reader import Source, source_path
 from cellfix.maps.map import BeamMap
+from cellfix.maps.radio.map import RadioMap
+from cellfix.maps.radio.transmitters import Transmitters
 from cellfix.maps.reports import MMWAVE_MIN_ARFCN, NR, ReportLog, Reports, strongest_beams
 from cellfix.site.cells import FARTHEST_CELL_M, NO_ARFCN, Cells
 from cellfix.site.frame import bearing_and_distance
@@ -48,6 +50,7 @@ class LogCheck:
     missing_pcis: list[int] | None = None
     missing_beams: list[int] | None = None
     other_band_reports: int | None = None
+    surveyed_reports: int | None = None  # of transmitters that a radio map knows
     usable_reports: int = 0
     findings: list[dict] = field(default_factory=list)  # each a device, and the fields of a Finding
     warnings: list[str] = field(default_factory=list)
@@ -89,7 +92,12 @@ def check_log(
         result.cells_dropped = dict(sheet.dropped.most_common())
     reports, result.usable_reports = rows.to_log(), len(frame)
     has_map = loaded_map is not None or (sheet is not None and any(sheet.beam_map))
-    offered = len(frame) if sheet is None and not has_map else _match_beams(result, reports, sheet, loaded_map)
+    offered, radio = len(frame), loaded_map.radio if loaded_map else None
+    if (sheet is not None or has_map) and not (radio and (sheet is None or not (loaded_map and loaded_map.has_angles))):
+        offered = _match_beams(result, reports, sheet, loaded_map)
+    if radio:
+        offered, result.surveyed_reports = len(frame), _count_surveyed(reports, radio)
+        result.usable_reports = max(result.surveyed_reports, result.usable_reports * (result.missing_beams is not None))
     result.warnings = _warnings(result, offered, options) + (
         _trial(reports, sheet, loaded_map, options) if has_map else []
     )
@@ -132,6 +140,12 @@ def _match_beams(result: LogCheck, log: ReportLog, sheet: Cells | None, beam_map
     if world or beam_map:
         result.missing_beams, result.other_band_reports = sorted(missing_beams), other_band
     return len(beams)
+
+
+def _count_surveyed(log: ReportLog, radio: RadioMap) -> int:
+    named = Transmitters.of(list(log.devices.values()))
+    known = np.array([bool(radio.transmitters.match(tuple(name)).candidates) for name in named.rows.tolist()])
+    return sum(int(known[named.numbers(reports)].sum()) for reports in log.devices.values())
 
 
 def _maps_for(pci: int, arfcn: int, world: World | None, beam_map: BeamMap | None) -> list[BeamMap]:
@@ -185,11 +199,12 @@ def _warnings(result: LogCheck, offered: int, options: ReadOptions) -> list[str]
         "No report can be used: check that the cell sheet and the beam map are for this network and band.": (
             result.usable_reports == 0
         ),
-        f"Only {usable:.0%} of the reports have both a listed cell and a surveyed beam.": (
-            0 < usable < 1 - _LARGE_SHARE
-        ),
+        f"Only {usable:.0%} of the reports are of a known cell and a surveyed beam.": (0 < usable < 1 - _LARGE_SHARE),
         "Most reports are below 24 GHz, where a cell has at most 8 wide beams: angles will be coarse.": (
-            bool(result.beams) and result.mmwave_share is not None and result.mmwave_share < 0.5
+            result.surveyed_reports is None
+            and bool(result.beams)
+            and result.mmwave_share is not None
+            and result.mmwave_share < 0.5
         ),
         "The log has one cell and one beam throughout, which says little about any movement.": (
             len(result.pcis) == len(result.beams) == 1 and not result.neighbour_reports

@@ -58,9 +58,14 @@ def track(
     log_list, fix_list = as_list(logs), as_list(fixes)
     if not log_list and not fix_list:
         raise InputError("there is nothing to track: give a beam log, --fixes, or both")
-    if log_list and cells is None:
-        raise InputError("a beam log needs --cells and --beam-map")
     world = World.of(*load_site(cells if log_list else None, beam_map, buildings, options))
+    if log_list and not (world.cells or world.radio):
+        lack = (
+            "--beam-map, which cellfix calibrate makes"
+            if beam_map is None
+            else "--cells, since this map has only angles"
+        )
+        raise InputError(f"a log needs {lack}")
     model = build_model(world, method, motion, smooth)
     result = Track(TRACK_SCHEMA.to_frame(), Counter(world.cells.dropped if world.cells else ()))
     reports, sources = read_logs(log_list, options, result.skipped, result.failed)

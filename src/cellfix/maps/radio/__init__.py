@@ -1,0 +1,1 @@
+"""Radio maps: where each transmitter is heard, and how strongly."""

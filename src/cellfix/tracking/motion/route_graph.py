@@ -1,0 +1,144 @@
+"""A radio map's places as a graph to travel on. Its edges are worked out when a particle first needs them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32 as f32
+
+from cellfix.compiled import inlined, kernel
+from cellfix.maps.radio.field import Smoothing, closeness
+from cellfix.maps.radio.layer import EAST, NORTH, TO_EAST, TO_NORTH, Keys, Table, block_at, places_in_row
+from cellfix.maps.radio.map import RadioMap
+from cellfix.maps.radio.routes import LOG_SPEED, LOG_SPEED_SQUARED, STOPS, TRAVEL_M
+from cellfix.maps.radio.scans import Numbers
+from cellfix.site.frame import LocalFrame
+from cellfix.tracking.params import RouteDynamics
+
+# A node is a place and a way through it: 2 × the place, plus 1 if against the survey's direction.
+OFF_ROUTE = -1
+PACE, SPREAD, STOPS_PER_M = range(3)  # columns of `habits`; the first two are of the logarithm of speed
+EDGES = 12
+_UNKNOWN_HABITS = (1.6, 0.6, 0.002)
+
+Placing = tuple[float, float, float, float]  # a frame's origin in a map, and its east there as a unit vector
+
+
+class RouteGraph(NamedTuple):
+    """For one direction of time."""
+
+    spacing_m: float
+    smoothing: Smoothing
+    block: Keys
+    place: Table
+    traffic: Table
+    time_sign: float
+    known: np.ndarray  # by node: whether its rows below are filled
+    successor: Numbers  # [node, edge]
+    cumulative: Table  # [node, edge]: the chance of this edge or an earlier one
+    habits: Table  # [node, column]
+
+
+def route_graph(radio: RadioMap, time_sign: float, _filled_for: RouteDynamics) -> RouteGraph:
+    local, nodes = radio.local, 2 * len(radio.local.place)
+    tables = np.zeros((nodes, EDGES), np.int32), np.zeros((nodes, EDGES), f32), np.zeros((nodes, 3), f32)
+    return RouteGraph(
+        local.spacing_m,
+        radio.smoothing,
+        local.block,
+        local.place,
+        radio.traffic,
+        time_sign,
+        np.zeros(nodes, bool),
+        *tables,
+    )
+
+
+def placing(radio: RadioMap, frame: LocalFrame) -> Placing:
+    east_m, north_m = radio.frame.to_local(frame.lat, frame.lon)
+    turn = -np.radians(radio.frame.north_deg(frame.lat, frame.lon))
+    return float(east_m), float(north_m), float(np.cos(turn)), float(np.sin(turn))
+
+
+@inlined
+def turned(x: float, y: float, cosine: float, sine: float) -> tuple[float, float]:
+    return x * cosine - y * sine, x * sine + y * cosine
+
+
+@inlined
+def pose_of(place: Table, node: int) -> tuple[float, float, float, float]:
+    """A node's position and the direction in which it is travelled."""
+    at, way = node >> 1, 1.0 - 2.0 * (node & 1)
+    return (
+        np.float64(place[at, EAST]),
+        np.float64(place[at, NORTH]),
+        way * place[at, TO_EAST],
+        way * place[at, TO_NORTH],
+    )
+
+
+@inlined
+def nearest_node(
+    block: Keys, place: Table, spacing_m: float, within_m: float, pose: tuple[float, float, float, float]
+) -> int:
+    """The node that is nearest, counting a difference in direction as some distance; or OFF_ROUTE."""
+    best, least_m2, centre = OFF_ROUTE, 1e30, block_at(pose[0], pose[1], spacing_m)
+    for row in range(-1, 2):
+        for other in places_in_row(block, centre, row):
+            away_m2 = (place[other, EAST] - pose[0]) ** 2 + (place[other, NORTH] - pose[1]) ** 2
+            if away_m2 < within_m**2:
+                cosine = place[other, TO_EAST] * pose[2] + place[other, TO_NORTH] * pose[3]
+                away_m2 += spacing_m**2 * (1 - abs(cosine) + (cosine < 0))
+                if away_m2 < least_m2:
+                    best, least_m2 = 2 * other + (cosine < 0), away_m2
+    return best
+
+
+@kernel
+def explore(graph: RouteGraph, node: int, dynamics: RouteDynamics) -> None:
+    """Fill a node's rows: the places just ahead, by how well they carry its line on; and the speeds around it."""
+    place, traffic, spacing_m, has_routes = graph.place, graph.traffic, graph.spacing_m, len(graph.traffic) > 0
+    pose, wrong_way = pose_of(place, node), dynamics.wrong_way_weight if has_routes else 1.0
+    same_way = Smoothing(graph.smoothing.along_m, graph.smoothing.across_m, 0.02, 0.0, 0.0)
+    successor, weight, habits = graph.successor[node], np.empty(EDGES, f32), graph.habits[node]
+    for edge in range(EDGES):
+        weight[edge] = 0 if edge else 1e-3 * wrong_way  # where a route ends, devices go on without it
+    travel_m = first = second = stops = 0.0
+    centre = block_at(pose[0], pose[1], spacing_m)
+    for row in range(-1, 2):
+        for other in places_in_row(graph.block, centre, row):
+            if has_routes:
+                near = closeness(place, other, pose, same_way)
+                travel_m, stops = travel_m + near * traffic[other, TRAVEL_M], stops + near * traffic[other, STOPS]
+                first += near * traffic[other, LOG_SPEED]
+                second += near * traffic[other, LOG_SPEED_SQUARED]
+            east_m, north_m = place[other, EAST] - pose[0], place[other, NORTH] - pose[1]
+            ahead = graph.time_sign * (east_m * pose[2] + north_m * pose[3]) / spacing_m
+            if not 0.3 < ahead < 3:
+                continue
+            usage = np.sqrt(traffic[other, TRAVEL_M] / spacing_m + 0.01) if has_routes else 1.0
+            for against in range(2):
+                _, _, to_east, to_north = pose_of(place, 2 * other + against)
+                cosine = to_east * pose[2] + to_north * pose[3]
+                if cosine < -0.35:
+                    continue
+                line_east, line_north = pose[2] + to_east * max(cosine, 0), pose[3] + to_north * max(cosine, 0)
+                across_m2 = (east_m * line_north - north_m * line_east) ** 2 / (line_east**2 + line_north**2)
+                beside = dynamics.hop_weight * np.exp(-across_m2 / graph.smoothing.across_m**2)
+                in_line = np.exp(-3 * across_m2 / spacing_m**2) + beside
+                onward = np.exp(8 * (cosine - 1)) + dynamics.turn_weight
+                likely = usage * in_line * onward * np.exp(-((ahead - 1) ** 2)) * (wrong_way if against else 1.0)
+                least = 1
+                for edge in range(2, EDGES):
+                    least = edge if weight[edge] < weight[least] else least
+                if likely > weight[least]:
+                    successor[least], weight[least] = 2 * other + against, likely
+    successor[0] = OFF_ROUTE
+    for edge in range(1, EDGES):
+        weight[edge] += weight[edge - 1]
+    for edge in range(EDGES):
+        graph.cumulative[node, edge] = weight[edge] / weight[-1] if weight[edge] < weight[-1] else 1
+    habits[PACE], habits[SPREAD], habits[STOPS_PER_M] = _UNKNOWN_HABITS
+    if travel_m > 1e-6:
+        habits[PACE], habits[STOPS_PER_M] = first / travel_m, stops / (travel_m + spacing_m)
+        habits[SPREAD] = np.sqrt(max(second / travel_m - (first / travel_m) ** 2, 0.0) + dynamics.speed_spread**2)
+    graph.known[node] = True

@@ -1,0 +1,1 @@
+"""Scans of signal powers, weighed against a radio map."""

@@ -1,0 +1,118 @@
+"""Tracking a survey's own held-out passes, for the accuracy to expect and the radius that holds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cellfix.maps.radio.learning import LEAST_SCANS, Study
+from cellfix.maps.radio.map import Accuracy, RadioMap
+from cellfix.maps.radio.paths import Points
+from cellfix.maps.radio.scans import SCAN_S, Recording
+from cellfix.maps.reports import Reports
+from cellfix.site.frame import Floats
+from cellfix.tracking import params
+from cellfix.tracking.batch import Device, track_devices
+from cellfix.tracking.radio_model import radio_model
+from cellfix.tracking.rows import LAT, LON, RADIUS, TIME
+
+_FOLDS = 6
+_MOST_SCANS = 5000  # tracked in all
+_SCANS_PER_TRIAL = 500
+_SETTLING_SHARE = 0.1  # of a trial, and at most:
+_SETTLING_S = 30.0
+_COVERED_WIDTHS = 1.5  # of the kernel: how near another pass must come for ground to count as surveyed
+
+
+class Trial(NamedTuple):
+    """Reports to track with a map that lacks them, and the survey's fresh positions meanwhile."""
+
+    fold: int
+    reports: Reports
+    time_s: Floats
+    place_m: Points
+
+
+def with_accuracy(radio: RadioMap, study: Study, recordings: Sequence[Recording]) -> RadioMap:
+    """The map, with what its held-out passes showed."""
+    validation, routes = study.validation, len(radio.traffic) > 0
+    trials = list(_trials(study, recordings))
+    outcomes: tuple[list[Floats], list[Floats]] = [], []
+    for fold in sorted({trial.fold for trial in trials}):
+        others = _folds(study) != fold
+        fold_map = study.map_of(validation.survey.only(others), routes)
+        for smoothed, found in enumerate(outcomes):
+            found += [_errors(fold_map, trial, bool(smoothed)) for trial in trials if trial.fold == fold]
+    live, smoothed_accuracy = (_accuracy(found, radio, validation.by_pass) for found in outcomes)
+    return replace(radio, live=live, smoothed=smoothed_accuracy, held_out_passes=len(outcomes[0]) * validation.by_pass)
+
+
+def _folds(study: Study) -> NDArray[np.int32]:
+    """Each scan's fold. With no ground covered twice, alternate blocks of scans stand in for passes."""
+    group = np.unique(study.validation.group, return_inverse=True)[1]
+    return (group % (_FOLDS if study.validation.by_pass else 2)).astype(np.int32)
+
+
+def _trials(study: Study, recordings: Sequence[Recording]) -> Iterator[Trial]:
+    """Stretches of passes on ground that others cover, spread evenly over the survey."""
+    validation, fold = study.validation, _folds(study)
+    scans, covered = validation.survey.scans, validation.covered
+    if validation.by_pass:
+        within_m = _COVERED_WIDTHS * study.scales.smoothing.across_m
+        covered = validation.survey.covered(fold, within_m)
+    stretches = [
+        (each, rows)
+        for each, whole in scans.by_pass()
+        for rows in np.array_split(
+            np.arange(whole.start, whole.stop), -(-(whole.stop - whole.start) // _SCANS_PER_TRIAL)
+        )
+        if covered[rows].sum() >= max(LEAST_SCANS, 0.3 * len(rows))
+    ]
+    share = _MOST_SCANS / max(sum(len(rows) for _, rows in stretches), 1)
+    for number, (each, rows) in enumerate(stretches):
+        if np.ceil((number + 1) * share) == np.ceil(number * share):
+            continue
+        held_out, reports, path = fold[rows[0]], recordings[each.recording].reports, each.path
+        time_s = scans.time_s[rows]
+        reports = reports[slice(*np.searchsorted(reports.time_s, [time_s[0], time_s[-1] + SCAN_S]))]
+        reports = reports[fold[rows][np.searchsorted(time_s, reports.time_s, "right") - 1] == held_out]
+        settled_s = time_s[0] + min(_SETTLING_SHARE * (time_s[-1] - time_s[0]), _SETTLING_S)
+        scan = rows[np.maximum(np.searchsorted(time_s, path.time_s, "right") - 1, 0)]
+        scored = (
+            (path.time_s >= settled_s) & (path.time_s <= reports.time_s[-1]) & covered[scan] & (fold[scan] == held_out)
+        )
+        if scored.any():
+            yield Trial(int(held_out), reports, path.time_s[scored], path.place_m[scored])
+
+
+def _errors(radio: RadioMap, trial: Trial, smoothed: bool) -> Floats:
+    """[(error, the cloud's radius), moment]."""
+    (outcome,) = track_devices(radio_model(radio, smoothed), [Device(trial.reports, ())], smoothed, seed=0)
+    if isinstance(outcome, str):
+        return np.empty((2, 0))
+    rows = outcome.rows[np.maximum(np.searchsorted(outcome.rows[:, TIME], trial.time_s + SCAN_S) - 1, 0)]
+    east_m, north_m = radio.frame.to_local(rows[:, LAT], rows[:, LON])
+    return np.stack([np.abs(east_m + 1j * north_m - trial.place_m), rows[:, RADIUS]])
+
+
+def _accuracy(found: list[Floats], radio: RadioMap, by_pass: bool) -> Accuracy:
+    """The scale and bias that give the smallest radii which hold, within limits that a few passes cannot move."""
+    error_m, cloud_m = np.concatenate([np.empty((2, 0)), *found], axis=1)
+    least_bias_m = 0.0 if by_pass else params.UNCHECKED_BIAS_M
+    if len(error_m) < LEAST_SCANS:
+        bias_m = max(params.UNCHECKED_BIAS_M, 2 * radio.smoothing.along_m)
+        return Accuracy(
+            radius_scale=params.RADIUS_SCALES[-1], bias_m=bias_m, lost_radius_m=2 * params.LOST_RADII * bias_m
+        )
+    median_m, p95_m = np.percentile(error_m, [50, 95]).tolist()
+    choices = []
+    for scale in params.RADIUS_SCALES if by_pass else params.RADIUS_SCALES[-2:]:
+        lacking_m = np.sqrt(np.maximum(error_m**2 - (scale * cloud_m) ** 2, 0))
+        bias_m = min(float(np.quantile(lacking_m, params.HELD_OUT_COVERAGE)), params.MOST_BIAS_MEDIANS * median_m)
+        radius_m = np.hypot(scale * cloud_m, bias_m := max(bias_m, least_bias_m, 1e-3))
+        # The pinball loss of the 95th percentile, in ratios so that a few lost moments do not decide.
+        loss = np.mean(np.log(radius_m) + 20 * np.clip(np.log((error_m + 1e-9) / radius_m), 0, 0.5))
+        choices.append((loss, scale, bias_m, params.LOST_RADII * float(np.median(radius_m))))
+    return Accuracy(median_m, p95_m, *min(choices)[1:])
