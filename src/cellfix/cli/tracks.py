@@ -19,7 +19,7 @@ app = typer.Typer()
 PARTLY_DONE = 3
 
 CellsOption = Annotated[Path | None, typer.Option("--cells", help="The cell sheet. Needed with beams.")]
-MapOption = Annotated[Path | None, typer.Option("--beam-map", help="From calibrate; for cells that name no map.")]
+MapOption = Annotated[list[Path] | None, typer.Option("--beam-map", help="From calibrate. Repeat it for other bands.")]
 BuildingsOption = Annotated[
     Path | None, typer.Option("--buildings", help="Footprints: GeoJSON, GeoPackage or Shapefile.")
 ]
@@ -62,7 +62,7 @@ def track(
     from cellfix.formats.tracks import write_track
     from cellfix.workflows import track as workflow
 
-    TRACK.check(output, *(logs or ()), *(fixes or ()), cells, beam_map, buildings, overwrite=overwrite)
+    TRACK.check(output, *(logs or ()), *(fixes or ()), cells, *(beam_map or ()), buildings, overwrite=overwrite)
     with progress_bar("Tracking") as progress:
         result = workflow.track(
             logs or (),

@@ -143,8 +143,12 @@ def _panels(cells: Cells, frame: LocalFrame, route: KDTree) -> Data:
         "x": _listed(east_m[rows]),
         "y": _listed(north_m[rows]),
         "direction": _listed(cells.azimuth_deg[rows] + frame.north_deg(cells.lat[rows], cells.lon[rows])),
-        "label": [f"PCI {cells.pci[row]} at {cells.azimuth_deg[row]:.0f}° {cells.site[row]}".strip() for row in rows],
+        "label": [f"PCI {cells.pci[row]} {_facing(cells.azimuth_deg[row])} {cells.site[row]}".strip() for row in rows],
     }
+
+
+def _facing(azimuth_deg: float) -> str:
+    return "all round" if np.isnan(azimuth_deg) else f"at {azimuth_deg:.0f}°"
 
 
 def _buildings(buildings: Buildings, frame: LocalFrame, route: KDTree) -> list[list[float]]:

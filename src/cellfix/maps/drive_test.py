@@ -56,7 +56,7 @@ def map_from_log(devices: list[Reports], cells: Cells, source: str, arfcn: int =
         raise InputError(
             f"{source}: no report has both a position and the map's band; the log needs lat and lon columns"
         )
-    sightings = match_cells(devices, cells, in_band(cells.arfcn, arfcn), skipped)
+    sightings = match_cells(devices, cells, in_band(cells.arfcn, arfcn) & ~np.isnan(cells.azimuth_deg), skipped)
 
     def named(row: int, listed: str, detail: str) -> Contradiction:
         return Contradiction(int(cells.pci[row]), cells.site[row], listed, detail)

@@ -11,7 +11,8 @@ from cellfix.site.frame import Floats
 
 SSB_COUNT = 64  # 3GPP TS 38.213 allows no more per cell
 MMWAVE_MIN_ARFCN = 2_016_667  # 24.25 GHz, where FR2 starts (3GPP TS 38.104)
-_BAND_STARTS = (MMWAVE_MIN_ARFCN, 2_070_833, 2_229_166)  # n258, n261 and n260
+# Between the groups of bands: at 1, 2.25, 3 and 4.3 GHz, and where n258, n261 and n260 start.
+BAND_STARTS = (200_000, 450_000, 600_000, 686_667, MMWAVE_MIN_ARFCN, 2_070_833, 2_229_166)
 RATS = ("NR", "LTE")
 NR, LTE = range(len(RATS))
 UNKNOWN = -1  # a PCI, SSB index, ARFCN or cell identity that the log does not give
@@ -58,18 +59,13 @@ class Reports:
 def strongest_beams(reports: Reports) -> Reports:
     """Each NR cell's strongest beam at each time, or its first if no power is known.
 
-    A panel's mmWave carriers in one band count as one cell, as do its carriers below mmWave.
+    A panel's carriers in one band count as one cell.
     """
     beams = reports[(reports.rat == NR) & (reports.pci != UNKNOWN) & (reports.ssb != UNKNOWN)]
-    cell = (band_of(beams.arfcn), beams.pci, beams.time_s)
+    cell = (np.searchsorted(BAND_STARTS, beams.arfcn, "right"), beams.pci, beams.time_s)
     order = np.lexsort((-beams.rsrp_dbm, *cell))  # NaN sorts last, and ties keep their order
     repeats = np.logical_and.reduce([np.diff(key[order]) == 0 for key in cell])
     return beams[np.sort(np.delete(order, np.flatnonzero(repeats) + 1))]
-
-
-def band_of(arfcn: ArrayLike) -> NDArray[np.intp]:
-    """0 for a carrier below mmWave or an unknown one; then 1 for 26 GHz, 2 for 28 GHz and 3 for 39 GHz and above."""
-    return np.searchsorted(_BAND_STARTS, arfcn, "right")
 
 
 _COLUMNS: dict[str, tuple[type, float]] = {

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class Tracker:
     def __init__(
         self,
         cells: Cells | None = None,
-        beam_map: BeamMap | None = None,
+        beam_map: BeamMap | Sequence[BeamMap] | None = None,
         buildings: Buildings | None = None,
         *,
         motion: str = "auto",

@@ -1,6 +1,6 @@
 """What is known before any device is tracked: cells, beam maps and buildings, indexed by place."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -15,14 +15,13 @@ from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.site.nearby import NearbyIndex
+from cellfix.tracking.cell_maps import ALL_ROUND, assign_maps
 from cellfix.tracking.ground import BARE_GROUND, HALF_SIDE_M, Ground, draw_ground
-
-DEFAULT_MAP = ""
 
 
 @dataclass(frozen=True, eq=False)
 class World:
-    """Shared by all devices. `maps` is keyed like the sheet's `beam_map` column, with DEFAULT_MAP for a blank."""
+    """Shared by all devices. `maps` is keyed like the cells' `beam_map`."""
 
     cells: Cells | None
     maps: Mapping[str, BeamMap]
@@ -30,11 +29,11 @@ class World:
     radio: RadioMap | None = None
 
     @classmethod
-    def of(cls, cells: Cells | None, beam_map: BeamMap | None, buildings: Buildings | None = None) -> "World":
-        """Load the maps that the cells name, beside the default one."""
-        maps = {name: BeamMap.load(name) for name in sorted(set(cells.beam_map if cells else ()) - {DEFAULT_MAP})}
-        if beam_map is not None:
-            maps[DEFAULT_MAP] = beam_map
+    def of(
+        cls, cells: Cells | None, beam_map: BeamMap | Sequence[BeamMap] | None, buildings: Buildings | None = None
+    ) -> "World":
+        """Load the maps that the cells name, beside the given one, or the given one for each band."""
+        cells, maps = assign_maps(cells, [beam_map] if isinstance(beam_map, BeamMap) else beam_map or [])
         if cells is not None and not maps:
             raise InputError("the cells need a beam map: give --beam-map, which cellfix calibrate makes")
         radio = next((each.radio for each in reversed(maps.values()) if each.radio), None)
@@ -118,6 +117,18 @@ class World:
         """Learned route points [point, (east, north, heading in radians)] in the frame."""
         lat, lon, heading_deg = self._routes[self._route_index.around(frame, distance_m)].T
         return np.stack([*frame.to_local(lat, lon), np.radians(heading_deg)], axis=-1)
+
+    @cached_property
+    def all_round(self) -> dict[int, int]:
+        """The rows of the omnidirectional cells, with their PCIs."""
+        cells = self.cells
+        return (
+            {row: int(cells.pci[row]) for row, name in enumerate(cells.beam_map) if ALL_ROUND in name} if cells else {}
+        )
+
+    @cached_property
+    def all_round_pcis(self) -> frozenset[int]:
+        return frozenset(self.all_round.values())
 
     @cached_property
     def route_width_m(self) -> float:

@@ -86,7 +86,7 @@ def check_log(
         zone_known=rows.zone_fault is None,
         dropped=dict(rows.dropped.most_common()),
     )
-    sheet, loaded_map, _ = load_site(cells, beam_map, None, options)
+    sheet, loaded_map = load_site(cells, None, None, options)[0], BeamMap.load(beam_map) if beam_map else None
     if sheet is not None:
         require_unswapped(str(source_path(log)), frame["lat"], frame["lon"], "the cell sheet", sheet.lat, sheet.lon)
         result.cells_dropped = dict(sheet.dropped.most_common())

@@ -16,6 +16,8 @@ from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.storage import PathLike
 
+Maps = PathLike | BeamMap | list[Any] | tuple[Any, ...] | None  # one map, or one for each band
+
 
 def as_list(items: object) -> list[Any]:
     """One item or several, as a list in which each folder has become its files."""
@@ -41,13 +43,15 @@ def _files_of(item: object) -> list[Any]:
 
 def load_site(
     cells: Source | Cells | None,
-    beam_map: PathLike | BeamMap | None,
+    beam_map: Maps,
     buildings: PathLike | Buildings | None,
     options: ReadOptions,
-) -> tuple[Cells | None, BeamMap | None, Buildings | None]:
+) -> tuple[Cells | None, BeamMap | list[BeamMap] | None, Buildings | None]:
     """Read whichever of these are files."""
+    given = [] if beam_map is None else beam_map if isinstance(beam_map, list | tuple) else [beam_map]
+    maps = [each if isinstance(each, BeamMap) else BeamMap.load(each) for each in given]
     return (
         cells if cells is None or isinstance(cells, Cells) else read_cells(cells, options),
-        BeamMap.load(beam_map) if isinstance(beam_map, str | os.PathLike) else beam_map,
+        maps[0] if len(maps) == 1 else maps or None,
         read_buildings(buildings) if isinstance(buildings, str | os.PathLike) else buildings,
     )

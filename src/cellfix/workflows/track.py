@@ -11,7 +11,6 @@ from cellfix.formats.gnss import read_fixes
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.plain import utc_times
 from cellfix.formats.tables.reader import Source
-from cellfix.maps.map import BeamMap
 from cellfix.maps.reports import ReportLog
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
@@ -27,7 +26,7 @@ from cellfix.tracking.rows import STATUS, STATUSES, TIME
 from cellfix.tracking.track import TRACK_SCHEMA, Track
 from cellfix.tracking.world import World
 from cellfix.workflows.executor import core_count, run_jobs
-from cellfix.workflows.inputs import as_list, load_site
+from cellfix.workflows.inputs import Maps, as_list, load_site
 from cellfix.workflows.joining import join, read_logs
 
 Progress = Callable[[float], None]
@@ -39,7 +38,7 @@ _JOBS_PER_CORE = 8
 def track(
     logs: Source | ReportLog | Sequence[Source | ReportLog] = (),
     cells: Source | Cells | None = None,
-    beam_map: PathLike | BeamMap | None = None,
+    beam_map: Maps = None,
     *,
     fixes: Source | FixLog | Sequence[Source | FixLog] = (),
     buildings: PathLike | Buildings | None = None,

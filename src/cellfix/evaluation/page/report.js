@@ -59,7 +59,9 @@ function ellipse(device, row) {
 function panelTraces(panels, length) {
   const wedges = panels.x.map((x, index) => {
     const y = panels.y[index];
-    const arc = [-20, -10, 0, 10, 20].map((offset) => ((panels.direction[index] + offset) * Math.PI) / 180);
+    const direction = panels.direction[index];
+    const bearings = direction === null ? [0, 60, 120, 180, 240, 300, 360] : [-20, -10, 0, 10, 20].map((offset) => direction + offset);
+    const arc = bearings.map((bearing) => (bearing * Math.PI) / 180);
     return [x, y, ...arc.flatMap((angle) => [x + length * Math.sin(angle), y + length * Math.cos(angle)]), x, y];
   });
   const tips = { x: wedges.map((wedge) => wedge[6]), y: wedges.map((wedge) => wedge[7]), text: panels.label.map(plain) };

@@ -2,12 +2,14 @@
 
 import math
 from abc import abstractmethod
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from cellfix.maps.reports import BAND_STARTS
 from cellfix.site.cells import FARTHEST_CELL_M
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
@@ -25,6 +27,7 @@ from cellfix.tracking.world import World
 
 TOO_FAR = "cell too far away to be heard"
 _SECOND_BEAM = "second carrier or beam of a cell at one time"
+_NO_SSB = "report with no SSB index, which a cell sheet cannot use"
 _UNSEEN = "beam that the map never saw"
 _GATHERED = Evidence(replay=())
 
@@ -36,8 +39,8 @@ class BearingSensor(Sensor):
         self.world = world
         self.detection = DetectionModel()
         self._resolver = SiteResolver(world)
-        self._sweeps: dict[int, Beam] = {}  # by PCI: the strongest so far, at the time of the first
-        self._heard_s: dict[int, float] = {}  # by PCI
+        self._sweeps: dict[tuple[int, int], Beam] = {}  # by _cell: the strongest so far, at the time of the first
+        self._heard_s: dict[tuple[int, int], float] = {}  # by _cell
         self._start_row: int | None = None  # the cell that a restart was called for by
 
     @abstractmethod
@@ -74,39 +77,39 @@ class BearingSensor(Sensor):
         self._sent: tuple[Beam | None, Panel | str] = None, ""
 
     def screen(self, particles: Particles | None, beam: Beam) -> Evidence | None:
-        if beam.ssb < 0 or beam.pci < 0 or beam.rat != "NR":
-            return skip("report with no SSB index, which a cell sheet cannot use")
+        if (beam.ssb < 0 and beam.pci not in self.world.all_round_pcis) or beam.pci < 0 or beam.rat != "NR":
+            return skip(_NO_SSB)
         if particles is None:
             return None
         if isinstance(panel := self.sender(particles, beam), str):
             return skip(panel)
-        if reason := _unusable(panel, beam):
+        if reason := _unusable(self.world, panel, beam):
             return skip(reason)
         cloud, silent_s = particles.predicted, beam.time_s - particles.updated_s
         range_m = panel.distance_m(cloud.east_m, cloud.north_m)
         if range_m > FARTHEST_CELL_M + cloud.radius95_m or silent_s > params.GIVES_UP_AFTER_S:
             return self._screen_restart(panel, beam, range_m, silent_s)
-        if (best := self._sweeps.get(beam.pci)) and beam.time_s - best.time_s <= params.SWEEP_S:
+        if (best := self._sweeps.get(cell := _cell(beam))) and beam.time_s - best.time_s <= params.SWEEP_S:
             if not (beam.rsrp_dbm, -beam.ssb) > (best.rsrp_dbm, -best.ssb):
                 return Evidence(_SECOND_BEAM, replay=(), inert=True)
-            self._sweeps[beam.pci] = beam._replace(time_s=best.time_s)
+            self._sweeps[cell] = beam._replace(time_s=best.time_s)
             return Evidence(_SECOND_BEAM, replay=())
-        if self._heard_s.get(beam.pci) == beam.time_s:
+        if self._heard_s.get(cell) == beam.time_s:
             return Evidence(_SECOND_BEAM, replay=(), inert=True)
-        self._heard_s[beam.pci] = beam.time_s
+        self._heard_s[cell] = beam.time_s
         return self.screen_beam(particles, panel, beam)
 
     def weigh(self, particles: Particles, beam: Beam) -> Evidence:
         if math.isnan(beam.rsrp_dbm):
             return self._commit(particles, beam)
-        earlier = self._sweeps.pop(beam.pci, None)
-        self._sweeps[beam.pci] = beam
+        earlier = self._sweeps.pop(cell := _cell(beam), None)
+        self._sweeps[cell] = beam
         return self._commit(particles, earlier)._replace(skipped="", inert=False) if earlier else _GATHERED
 
     def before_step(self, particles: Particles, time_s: float) -> Iterator[Evidence]:
         if self._sweeps:
             for beam in [beam for beam in self._sweeps.values() if time_s - beam.time_s > params.SWEEP_S]:
-                yield self._commit(particles, self._sweeps.pop(beam.pci))
+                yield self._commit(particles, self._sweeps.pop(_cell(beam)))
 
     def pending(self, particles: Particles) -> Column | None:
         if not self._sweeps:
@@ -127,10 +130,12 @@ class BearingSensor(Sensor):
                 return "PCI used at several sites, with no position to choose by"
             row = place[0]
         panel = Panel(row, 0, 0, self.world.azimuth_deg(row), self.world.map_of(row))
-        return _unusable(panel, beam) or self.places_along(self.world.frame_at(row), panel, beam, count, random)
+        return _unusable(self.world, panel, beam) or self.places_along(
+            self.world.frame_at(row), panel, beam, count, random
+        )
 
     def started(self, particles: Particles, beam: Beam) -> Evidence:
-        self._heard_s[beam.pci] = beam.time_s
+        self._heard_s[_cell(beam)] = beam.time_s
         return Evidence() if math.isnan(beam.rsrp_dbm) else self.weigh(particles, beam)
 
     def sender(self, particles: Particles, beam: Beam) -> Panel | str:
@@ -165,7 +170,14 @@ class BearingSensor(Sensor):
         return self.weigh_beam(particles, panel, beam)
 
 
-def _unusable(panel: Panel, beam: Beam) -> str:
+def _cell(beam: Beam) -> tuple[int, int]:
+    """A panel's carriers in one band are one cell. Another band has other beams, and may be at another site."""
+    return beam.pci, bisect(BAND_STARTS, beam.arfcn)
+
+
+def _unusable(world: World, panel: Panel, beam: Beam) -> str:
+    if beam.ssb < 0 and panel.row not in world.all_round:
+        return _NO_SSB
     if math.isnan(panel.azimuth_deg):
         return "cell that the calibration found to be misplaced"
     return _UNSEEN if math.isnan(beam.rsrp_dbm) and not panel.beam_map.seen[beam.ssb] else ""

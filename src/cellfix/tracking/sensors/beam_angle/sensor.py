@@ -107,6 +107,9 @@ class BeamAngleSensor(BearingSensor):
         return _REPEAT if plain and self._repeats(panel, beam) else None
 
     def weigh_beam(self, particles: Particles, panel: Panel, beam: Beam | TemperedBeam) -> Evidence:
+        if panel.row in self.world.all_round:  # its beam says nothing, but to hear it is to be near it
+            self._sites.hear(panel.row, beam.time_s, particles.time_s)
+            return Evidence(replay=[beam._replace(rsrp_dbm=math.nan)])
         if isinstance(beam, Beam) and not math.isnan(beam.rsrp_dbm) and self._repeats(panel, beam):
             return _REPEAT
         cloud, persistence, time_s, ssb = particles.predicted, self.persistence, beam.time_s, beam.ssb
