@@ -52,11 +52,6 @@ def test_a_folder_is_its_logs_and_unnamed_fixes_go_to_the_log_of_their_time(walk
         cellfix.track(tmp_path, *site, fixes=fixes)
 
 
-def test_fixes_from_before_a_week_rollover_are_moved_to_the_log(walk):
-    log, fixes, site, clean = walk
-    assert cellfix.track(log, *site, fixes=later(fixes, "-1024w")).table.equals(clean.table)
-
-
 def test_an_apps_files_for_lte_and_nr_are_one_device(walk):
     log, fixes, site, clean = walk
     result = cellfix.track(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import permutations
 
 import numpy as np
 
@@ -33,13 +33,10 @@ def assign_maps(cells: Cells | None, given: Sequence[BeamMap]) -> tuple[Cells | 
 
 def _by_band(cells: Cells | None, maps: dict[str, BeamMap]) -> Cells:
     """A cell that names no map takes that of its carrier's band. If it lists no carrier, it stands in every band."""
-    if cells is None:
-        raise InputError("several maps combine only with --cells; to join two radio maps, use calibrate --from")
-    for first, second in combinations(maps.values(), 2):
-        if any(
-            one.accepts(max(other.arfcn, MMWAVE_MIN_ARFCN * (other.arfcn == NO_ARFCN)))
-            for one, other in ((first, second), (second, first))
-        ):
+    if cells is None or not all(each.has_angles for each in maps.values()):
+        raise InputError("several maps combine only by angles, with --cells; join radio maps with calibrate --from")
+    for first, second in permutations(maps.values(), 2):
+        if first.accepts(MMWAVE_MIN_ARFCN if second.arfcn == NO_ARFCN else second.arfcn):
             raise InputError(
                 f"the maps from {first.source} and from {second.source} are for one band; give each its own with "
                 "calibrate --arfcn, or name each cell's map in the sheet's beam_map column"

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from cellfix.errors import InputError
 from cellfix.formats.gnss import read_fixes
@@ -63,7 +62,8 @@ def calibrate(
     from cellfix.workflows.recordings import place_devices
     from cellfix.workflows.survey_logs import calibrate_recordings
 
-    sheet, earlier, _ = load_site(cells, from_map, None, options)
+    sheet = load_site(cells, None, None, options)[0]
+    earlier = from_map if from_map is None or isinstance(from_map, BeamMap) else BeamMap.load(from_map)
     sources = [each if isinstance(each, FixLog) else read_fixes(each, options) for each in fix_list]
     skipped = sum(
         [log.dropped for log in read] + [each.dropped for each in sources], Counter(sheet.dropped if sheet else ())
@@ -74,14 +74,14 @@ def calibrate(
     return replace(result, skipped=result.skipped + skipped)
 
 
-def compare(surveys: PathLike | Sequence[PathLike], options: ReadOptions = DEFAULT_OPTIONS) -> Comparison:
+def compare(surveys: Source | Sequence[Source], options: ReadOptions = DEFAULT_OPTIONS) -> Comparison:
     """Each surveyed gNB's beams by angle, and the Jensen-Shannon divergences between them and their pool."""
     return compare_surveys(load_surveys(as_list(surveys), options))
 
 
-def load_surveys(paths: Sequence[PathLike], options: ReadOptions = DEFAULT_OPTIONS) -> list[Survey]:
+def load_surveys(paths: Sequence[Source], options: ReadOptions = DEFAULT_OPTIONS) -> list[Survey]:
     """All the gNBs in the files. Those with one name in several files are told apart by the file's folder and name."""
-    found = [(Path(path), survey) for path in paths for survey in read_surveys(path, options)]
+    found = [(source_path(path), survey) for path in paths for survey in read_surveys(path, options)]
     if not found:
         raise InputError("no survey file was given")
     uses = Counter(survey.name for _, survey in found)

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from cellfix.formats.files import file_stem
 from cellfix.formats.logs import own_fixes, read_log
 from cellfix.formats.options import ReadOptions
 from cellfix.formats.tables.reader import Source, source_path
-from cellfix.formats.tables.times import ROLLOVER_S
 from cellfix.maps.reports import ReportLog, Reports
 from cellfix.site.cells import Cells
 from cellfix.tracking.batch import Device
@@ -54,12 +52,10 @@ def _clash(old: Reports, new: Reports) -> bool:
 
 
 def fixes_of_logs(source: FixLog, reports: Mapping[str, Reports]) -> dict[str, Fixes]:
-    """The fixes by device, on the logs' calendar. Those that name none go to the logs that they share time with."""
-    first_s = min(each.time_s[0] for each in reports.values())
-    devices = {name: _after_rollovers(fixes, first_s) for name, fixes in source.devices.items()}
-    if UNNAMED not in devices or len(reports) == 1:
-        return replace(source, devices=devices).assigned_to(reports)
-    fixes = devices[UNNAMED]
+    """The fixes by device. Those that name none go to the logs that they share time with."""
+    if UNNAMED not in source.devices or len(reports) == 1:
+        return source.assigned_to(reports)
+    fixes = source.devices[UNNAMED]
     spans_s = sorted((each.time_s[0], each.time_s[-1], name) for name, each in reports.items())
     sharing = [
         span for span in spans_s if span[0] - START_FIX_LEAD_S <= fixes.time_s[-1] and fixes.time_s[0] <= span[1]
@@ -76,13 +72,6 @@ def fixes_of_logs(source: FixLog, reports: Mapping[str, Reports]) -> dict[str, F
             assigned[name] = fixes if len(sharing) == 1 else Fixes(*(each[rows] for each in vars(fixes).values()))
         last_s = end_s
     return assigned
-
-
-def _after_rollovers(fixes: Fixes, log_s: float) -> Fixes:
-    """An old receiver's dates can be 1,024 weeks early. No other pair of files is that far apart, to within a month."""
-    rollovers = round((log_s - fixes.time_s[0]) / ROLLOVER_S)
-    is_early = rollovers > 0 and abs(log_s - fixes.time_s[0] - rollovers * ROLLOVER_S) < 30 * 86_400
-    return replace(fixes, time_s=fixes.time_s + rollovers * ROLLOVER_S) if is_early else fixes
 
 
 def join(

@@ -28,7 +28,10 @@ def require_overlap(
     if not first.size or not second.size or (second.min() <= first.max() and second.max() >= first.min() - lead_s):
         return
     if abs(first.min() - second.min() - ROLLOVER_S) < 30 * 86_400:
-        raise InputError(f"{second_name}: its dates are 1,024 weeks early; the receiver missed a GPS week rollover")
+        raise InputError(
+            f"{second_name}: its dates are 1,024 weeks before those of {first_name}. The receiver missed a GPS week "
+            "rollover: add 7,168 days to its dates"
+        )
     offset_s, cause = _likely_offset(first, second, lead_s)
     raise InputError(
         f"{first_name} ({format_time(first.min())} to {format_time(first.max())}) and {second_name} "
