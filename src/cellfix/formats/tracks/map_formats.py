@@ -16,11 +16,13 @@ from cellfix.formats.gnss.gpx import read_gpx
 from cellfix.formats.plain import ISO_TIME
 from cellfix.formats.tables.records import records_table
 from cellfix.formats.tables.table import Table
+from cellfix.formats.tracks.extras import EXTRA_COLUMNS
 from cellfix.formats.xml_points import read_points
 from cellfix.storage import replacing
 from cellfix.tracking.track import TRACK_SCHEMA
 
-_DETAILS = [name for name in TRACK_SCHEMA if name not in ("time", "lat", "lon")]
+_COLUMNS = [*TRACK_SCHEMA, *EXTRA_COLUMNS]
+_DETAILS = [name for name in _COLUMNS if name not in ("time", "lat", "lon")]
 _XML = '<?xml version="1.0" encoding="UTF-8"?>\n'
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # Google Earth's default balloon would render a device's name as HTML, so this one shows only our own values.
@@ -39,7 +41,8 @@ def _text(value: object) -> str:
 
 
 def _details(row: dict[str, Any], template: str) -> str:
-    return "".join(template.format(name=name, value=_text(row[name])) for name in _DETAILS if row[name] is not None)
+    filled = (name for name in _DETAILS if row.get(name) is not None)
+    return "".join(template.format(name=name, value=_text(row[name])) for name in filled)
 
 
 def _geojson(table: pl.DataFrame) -> Iterator[str]:
@@ -100,10 +103,10 @@ def read_track_map(path: Path) -> Table:
     if path.suffix.lower() == ".gpx":
         return read_gpx(path, _DETAILS)
     if path.suffix.lower() == ".gpkg":
-        return records_table(path, TRACK_SCHEMA.names(), enumerate(read_layer_points(path), 1), "feature")
+        return records_table(path, _COLUMNS, enumerate(read_layer_points(path), 1), "feature")
     if path.suffix.lower() == ".kml":
-        return records_table(path, TRACK_SCHEMA.names(), _kml_points(path), "placemark")
-    return records_table(path, TRACK_SCHEMA.names(), _geojson_points(path), "feature")
+        return records_table(path, _COLUMNS, _kml_points(path), "placemark")
+    return records_table(path, _COLUMNS, _geojson_points(path), "feature")
 
 
 def _kml_points(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
