@@ -37,8 +37,8 @@ def test_a_newer_inconsistent_or_cut_file_is_refused(stored):
     with pytest.raises(InputError, match=r"damaged.*paths/gain"):
         open_dataset(stored)
     with h5py.File(stored, "r+") as file:
-        file.attrs["version"] = 3
-    with pytest.raises(InputError, match="version 3; upgrade"):
+        file.attrs["version"] = 4
+    with pytest.raises(InputError, match="version 4; upgrade"):
         open_dataset(stored)
     stored.write_bytes(stored.read_bytes()[:-100])
     with pytest.raises(InputError, match="cut short"):

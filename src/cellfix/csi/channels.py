@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellfix.errors import InputError
+from cellfix.site.antennas import element_fields
 from cellfix.site.frame import Floats
 from cellfix.site.stations import LIGHT_SPEED, Site
 
@@ -25,9 +26,10 @@ class Paths:
     """The paths of every link, end to end with no padding: sample by sample, then station by station."""
 
     count: NDArray[np.uint32]  # [sample, station]
-    gain: NDArray[np.complex64]  # [path], with the carrier's phase, at the array's centre
+    gain: NDArray[np.complex64]  # [path]: of the vertical field at the array's centre, with the carrier's phase
     delay_s: NDArray[np.float32]  # [path]
     direction: NDArray[np.float32]  # [path, 3]: the unit vector from the station along the path, in scene axes
+    cross_gain: NDArray[np.complex64] | None = None  # [path]: of the horizontal field, unless the site is vertical
 
     def __len__(self) -> int:
         return len(self.count)
@@ -37,27 +39,74 @@ class Paths:
         """[sample + 1]: where each sample's paths begin."""
         return np.concatenate([[0], np.cumsum(self.count.sum(axis=1, dtype=np.int64))])
 
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: values for name in Paths.__annotations__ if (values := getattr(self, name)) is not None}
+
     def select(self, keep: NDArray[np.bool_]) -> "Paths":
         """The samples where `keep` is true."""
-        kept = np.flatnonzero(np.repeat(keep, np.diff(self.first)))
-        return Paths(self.count[keep], self.gain[kept], self.delay_s[kept], self.direction.take(kept, axis=0))
+        return self.take(np.flatnonzero(keep))
+
+    def take(self, samples: Indices) -> "Paths":
+        sizes = self.first[samples + 1] - self.first[samples]
+        kept = np.repeat(self.first[samples] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        return Paths(
+            *(each.take(samples if name == "count" else kept, axis=0) for name, each in self.columns().items())
+        )
+
+    @property
+    def link(self) -> Indices:
+        """[path]: sample × stations + station."""
+        return np.repeat(np.arange(self.count.size), self.count.ravel())
 
     @staticmethod
     def join(parts: Sequence["Paths"]) -> "Paths":
-        return Paths(*(np.concatenate([getattr(part, name) for part in parts]) for name in Paths.__annotations__))
+        return Paths(*(np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].columns()))
+
+
+def element_gains(site: Site, paths: Paths) -> NDArray[np.complex64]:
+    """[path, polarisation]: each path's gain through its station's element."""
+    if site.is_vertical and all(array.pattern == "iso" for array in site.arrays):
+        return paths.gain[:, None]
+    field = np.column_stack([paths.gain, 0 * paths.gain if paths.cross_gain is None else paths.cross_gain])
+    gains, station_of = np.zeros_like(field), paths.link % len(site.stations)
+    for number, (station, array) in enumerate(zip(site.stations, site.arrays, strict=True)):
+        rows = np.flatnonzero(station_of == number)
+        element = element_fields(array.pattern, array.polarization, station.axes, paths.direction[rows].astype(float))
+        gains[rows, : array.shape[0]] = np.einsum("pac,pc->pa", element, field[rows])
+    return gains
+
+
+def direct_paths(site: Site, position_m: Floats) -> Paths:
+    """The straight line of every link, in free space."""
+    offset_m = (position_m[:, None] - site.station_positions_m).reshape(-1, 3)
+    length_m = np.linalg.norm(offset_m, axis=1).clip(site.wavelength_m)
+    gain = site.wavelength_m / (4 * np.pi * length_m) * np.exp(-2j * np.pi * length_m / site.wavelength_m)
+    count = np.ones((len(position_m), len(site.stations)), np.uint32)
+    delay_s, direction = length_m / LIGHT_SPEED, offset_m / length_m[:, None]
+    return Paths(count, gain.astype(np.complex64), delay_s.astype(np.float32), direction.astype(np.float32))
+
+
+def direct_response(site: Site, position_m: Floats) -> NDArray[np.complex128]:
+    """[sample, station, antenna]: the straight line's gain at each port. It is NaN for a station with no position."""
+    with np.errstate(invalid="ignore"):
+        paths, slots = direct_paths(site, position_m), site.antenna_polarisations
+        gains = element_gains(site, paths).reshape(len(position_m), len(slots), -1)
+        direction = paths.direction.reshape(len(position_m), -1, 3)
+        lead = np.einsum("nsk,sak->nsa", direction, site.antenna_offsets_wavelengths)
+        return np.take_along_axis(gains, slots.clip(0)[None], axis=2) * np.exp(2j * np.pi * lead) * (slots >= 0)
 
 
 def synthesise(site: Site, paths: Paths, samples: Indices | None = None) -> Csi:
-    """H[m, k] = Σ gain · exp(j2π · offset_m · direction) · exp(−j2π · delay · (k − N//2) · Δf), over a link's paths."""
-    chosen = np.arange(len(paths)) if samples is None else samples
-    csi = np.empty((len(chosen), *site.csi_shape), np.complex64)
+    """H[m, k] = Σ gain_m · exp(j2π · offset_m · direction) · exp(−j2π · delay · (k − N//2) · Δf), for each link."""
+    paths = paths if samples is None else paths.take(samples)
+    csi = np.empty((len(paths), *site.csi_shape), np.complex64)
     _sum_paths(
-        paths.first[:-1][chosen],
-        paths.count[chosen],
-        paths.gain,
+        paths.count,
+        np.ascontiguousarray(element_gains(site, paths)),
         paths.delay_s,
         paths.direction,
         site.antenna_offsets_wavelengths,
+        site.antenna_polarisations,
         site.spacing_hz,
         csi.view(np.float32),
     )
@@ -66,12 +115,12 @@ def synthesise(site: Site, paths: Paths, samples: Indices | None = None) -> Csi:
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _sum_paths(
-    first: np.ndarray,
     count: np.ndarray,
     gain: np.ndarray,
     delay_s: np.ndarray,
     direction: np.ndarray,
     offsets: np.ndarray,
+    polarisations: np.ndarray,
     spacing_hz: float,
     out: np.ndarray,
 ) -> None:
@@ -81,8 +130,8 @@ def _sum_paths(
     phasor = np.empty((subcarriers + _BLOCK - 1) // _BLOCK * _BLOCK, np.complex64)
     quadrature = np.empty_like(phasor)
     along, across = phasor.view(np.float32), quadrature.view(np.float32)
-    for sample in range(len(first)):
-        path = first[sample]
+    path = 0
+    for sample in range(len(count)):
         for station in range(count.shape[1]):
             out[sample, station] = 0
             for _ in range(count[sample, station]):
@@ -91,7 +140,7 @@ def _sum_paths(
                 for k in range(_BLOCK):
                     table[k] = stride
                     stride *= step
-                start = gain[path] * np.exp(-1j * turn * (subcarriers // 2))
+                start = np.exp(-1j * turn * (subcarriers // 2))
                 for block in range(0, subcarriers, _BLOCK):
                     factor, part = np.complex64(start), phasor[block : block + _BLOCK]
                     for k in range(_BLOCK):
@@ -100,11 +149,16 @@ def _sum_paths(
                 for k in range(subcarriers):
                     across[2 * k], across[2 * k + 1] = -along[2 * k + 1], along[2 * k]
                 for antenna in range(out.shape[2]):
+                    if polarisations[station, antenna] < 0:
+                        break
                     lead = 0.0
                     for axis in range(3):
                         lead += offsets[station, antenna, axis] * direction[path, axis]
                     angle = np.float32(2 * np.pi * lead)
-                    cosine, sine, row = np.cos(angle), np.sin(angle), out[sample, station, antenna]
+                    turned = gain[path, polarisations[station, antenna]] * np.complex64(
+                        complex(np.cos(angle), np.sin(angle))
+                    )
+                    cosine, sine, row = turned.real, turned.imag, out[sample, station, antenna]
                     for k in range(2 * subcarriers):
                         row[k] += cosine * along[k] + sine * across[k]
                 path += 1

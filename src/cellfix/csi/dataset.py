@@ -18,8 +18,14 @@ from cellfix.site.frame import Floats
 from cellfix.site.stations import Site
 from cellfix.storage import PathLike, replacing
 
-FORMAT, VERSION = "cellfix-csi-data", 2
-_PATH_TYPES = {"count": np.uint32, "gain": np.complex64, "delay_s": np.float32, "direction": np.float32}
+FORMAT, VERSION = "cellfix-csi-data", 3
+_PATH_TYPES = {
+    "count": np.uint32,
+    "gain": np.complex64,
+    "delay_s": np.float32,
+    "direction": np.float32,
+    "cross_gain": np.complex64,
+}
 _ARRAYS = ("csi", "position_m", "time_s", "device", "route", *(f"paths/{name}" for name in _PATH_TYPES))
 _CHECKED_LAYOUT = ("v108", "v108")  # in which HDF5 keeps checksums of the file's structure
 _BLOCK_BYTES = 4 * 2**20
@@ -106,14 +112,18 @@ def _checksum(file: h5py.File) -> int:
     return total
 
 
+def _path_types(site: Site) -> dict[str, type]:
+    return {name: dtype for name, dtype in _PATH_TYPES.items() if name != "cross_gain" or not site.is_vertical}
+
+
 def write_paths(path: PathLike, site: Site, samples: Samples, parts: Callable[[], Iterable[Paths]]) -> None:
     """Store the parts end to end. They are read twice, first for their sizes, and never held together."""
     sizes = np.sum([(len(part), len(part.gain)) for part in parts()], axis=0)
     shapes = {"count": (sizes[0], len(site.stations)), "direction": (sizes[1], 3)}
     with _writing(path, site, samples) as file:
-        for name, dtype in _PATH_TYPES.items():
+        for name, dtype in _path_types(site).items():
             file.create_dataset(f"paths/{name}", shapes.get(name, (sizes[1],)), dtype)
-        written = dict.fromkeys(_PATH_TYPES, 0)
+        written = dict.fromkeys(_path_types(site), 0)
         for part in parts():
             for name, start in written.items():
                 written[name] += len(values := getattr(part, name))
@@ -174,6 +184,7 @@ def open_dataset(path: PathLike) -> Dataset:
                 mapped("paths/gain", np.complex64, (total,)),
                 mapped("paths/delay_s", np.float32, (total,)),
                 mapped("paths/direction", np.float32, (total, 3)),
+                None if site.is_vertical else mapped("paths/cross_gain", np.complex64, (total,)),
             )
         shapes = {"position_m": (len(channels), 3), "time_s": (len(channels),)}
         columns = {name: mapped(name, np.float64, shape) for name, shape in shapes.items() if name in file}

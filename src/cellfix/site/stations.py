@@ -1,12 +1,15 @@
 """The site file: stations, their array and band, and the scene to trace. Axes are x east, y north and z up."""
 
+import math
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from cellfix.errors import InputError
+from cellfix.site.antennas import SLANTS_DEG, rotation
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.storage import PathLike
 
@@ -14,6 +17,7 @@ LIGHT_SPEED = 299_792_458.0
 MAX_COORDINATE_M = 1e5  # single precision still resolves a centimetre here
 MAX_VALUES_PER_SAMPLE = 2**22
 _MAX_FILE_BYTES = 2**20
+_DRAWINGS = (".obj", ".ply", ".gltf", ".glb", ".geojson", ".json")
 
 Coordinate = Annotated[float, Field(ge=-MAX_COORDINATE_M, le=MAX_COORDINATE_M)]
 Point = tuple[Coordinate, Coordinate, Coordinate]
@@ -38,11 +42,28 @@ class Settings(BaseModel):
 
 
 class PlanarArray(Settings):
-    """An upright panel. Antenna = column × rows + row, from the top, and from the right looking along the azimuth."""
+    """A panel. Antenna = (polarisation × columns + column) × rows + row, from the top, and from the right looking the
+    way that it faces. `polarization` and `pattern` have Sionna's meanings."""
 
     rows: int = Field(ge=1)
     columns: int = Field(ge=1)
     spacing_wavelengths: float = Field(default=0.5, gt=0)
+    polarization: Literal["V", "H", "VH", "cross"] = "V"
+    pattern: Literal["iso", "dipole", "hw_dipole", "tr38901"] = "iso"
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Its polarisations, columns and rows."""
+        return len(SLANTS_DEG[self.polarization]), self.columns, self.rows
+
+    @property
+    def ports(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def places(self) -> NDArray[np.int64]:
+        """[port, 3]: each one's polarisation, column and row."""
+        return np.indices(self.shape).reshape(3, -1).T
 
 
 class Station(Settings):
@@ -51,6 +72,14 @@ class Station(Settings):
     name: str
     position_m: Point | None = None
     azimuth_deg: float = 0.0
+    tilt_deg: float = Field(default=0.0, ge=-180, le=180)  # downward
+    roll_deg: float = 0.0  # clockwise, looking the way that it faces
+    array: PlanarArray | None = None  # in place of the site's
+
+    @property
+    def axes(self) -> Floats:
+        """[3, 3]: its columns are forward, left and up."""
+        return rotation(self.azimuth_deg, self.tilt_deg, self.roll_deg)
 
 
 class Origin(Settings):
@@ -71,16 +100,25 @@ class Site(Settings):
     bandwidth_hz: float | None = Field(default=None, ge=1e3)
     subcarrier_spacing_hz: float | None = Field(default=None, ge=1e2)
     subcarriers: int = Field(ge=1)
-    array: PlanarArray
+    array: PlanarArray | None = None  # of the stations that have none of their own
     stations: tuple[Station, ...] = Field(min_length=1)
     origin: Origin | None = None
-    scene: str | None = None  # the name of a Sionna scene, or a Mitsuba XML file
+    scene: str | None = None  # the name of a Sionna scene, a Mitsuba XML file, or a drawing
+    materials: tuple[tuple[str, str], ...] = ()  # a drawing's names, each with the ITU material that it stands for
     max_depth: int = Field(default=3, ge=0, le=8)
     area_min_m: Point | None = None
     area_max_m: Point | None = None
 
+    @field_validator("materials", mode="before")
+    @classmethod
+    def _as_pairs(cls, value: Any) -> Any:
+        """A site must be hashable, which a dictionary is not."""
+        return tuple(value.items()) if isinstance(value, dict) else value
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if len(self.arrays) < len(self.stations):
+            raise ValueError("array: give one for the site, or one for every station")
         if self.bandwidth_hz is None and self.subcarrier_spacing_hz is None:
             raise ValueError("give bandwidth_hz or subcarrier_spacing_hz")
         if len({station.name for station in self.stations}) < len(self.stations):
@@ -94,8 +132,14 @@ class Site(Settings):
         return self
 
     @property
+    def arrays(self) -> list[PlanarArray]:
+        """Each station's."""
+        return [array for station in self.stations if (array := station.array or self.array)]
+
+    @property
     def antennas(self) -> int:
-        return self.array.rows * self.array.columns
+        """The most ports at a station."""
+        return max(array.ports for array in self.arrays)
 
     @property
     def csi_shape(self) -> tuple[int, int, int]:
@@ -122,26 +166,50 @@ class Site(Settings):
     @property
     def antenna_offsets_wavelengths(self) -> Floats:
         """[station, antenna, 3]: each antenna's place relative to its array's centre, in scene axes."""
-        column, row = np.divmod(np.arange(self.antennas), self.array.rows)
-        leftward, upward = column - (self.array.columns - 1) / 2, (self.array.rows - 1) / 2 - row
-        azimuth = np.radians([[station.azimuth_deg] for station in self.stations])
-        axes = np.broadcast_arrays(-np.cos(azimuth) * leftward, np.sin(azimuth) * leftward, upward)
-        return np.stack(axes, axis=-1) * self.array.spacing_wavelengths
+        offsets = np.zeros((len(self.stations), self.antennas, 3))
+        for own, array, steps in zip(offsets, self.arrays, self.step_axes_wavelengths, strict=True):
+            own[: array.ports] = (array.places[:, 1:] - (np.array(array.shape[1:]) - 1) / 2) @ steps
+        return offsets
+
+    @property
+    def step_axes_wavelengths(self) -> Floats:
+        """[station, 2, 3]: from an antenna to the next column's, and to the next row's."""
+        spacing = np.array([array.spacing_wavelengths for array in self.arrays])[:, None, None]
+        return spacing * np.array([station.axes.T[1:] for station in self.stations]) * [[1], [-1]]
+
+    @property
+    def antenna_polarisations(self) -> NDArray[np.int64]:
+        """[station, antenna]: 0 or 1, and −1 for the padding of a station with fewer ports."""
+        slots = np.full((len(self.stations), self.antennas), -1)
+        for own, array in zip(slots, self.arrays, strict=True):
+            own[: array.ports] = array.places[:, 0]
+        return slots
+
+    @property
+    def is_vertical(self) -> bool:
+        """Whether every antenna is upright and vertically polarised, and so deaf to the horizontal field."""
+        upright = not any(station.tilt_deg or station.roll_deg for station in self.stations)
+        return upright and all(array.polarization == "V" for array in self.arrays)
+
+    @property
+    def has_drawing(self) -> bool:
+        return (self.scene or "").lower().endswith(_DRAWINGS)
 
     def radio_differences(self, other: "Site") -> list[str]:
         """Why CSI from `other` would mean something else here. The scene and the area do not matter."""
         pairs: dict[str, tuple[object, object]] = {
             "station count": (len(self.stations), len(other.stations)),
-            "array": (self.array, other.array),
             "subcarriers": (self.subcarriers, other.subcarriers),
             "carrier_hz": (round(self.carrier_hz), round(other.carrier_hz)),
             "subcarrier_spacing_hz": (round(self.spacing_hz), round(other.spacing_hz)),
         }
         if len(self.stations) == len(other.stations):
             for number, (own, given) in enumerate(zip(self.stations, other.stations, strict=True), 1):
+                pairs[f"station {number} array"] = (own.array or self.array, given.array or other.array)
                 if own.position_m and given.position_m:
                     pairs[f"station {number} position_m"] = (own.position_m, given.position_m)
-                    pairs[f"station {number} azimuth_deg"] = (own.azimuth_deg % 360, given.azimuth_deg % 360)
+                    for angle in ("azimuth_deg", "tilt_deg", "roll_deg"):
+                        pairs[f"station {number} {angle}"] = (getattr(own, angle) % 360, getattr(given, angle) % 360)
                 else:
                     pairs[f"station {number} name"] = (own.name, given.name)
         return [f"{name} is {given}, not {own}" for name, (own, given) in pairs.items() if own != given]
@@ -153,6 +221,6 @@ def read_site(path: PathLike) -> Site:
     if not file.is_file() or file.stat().st_size > _MAX_FILE_BYTES:
         raise InputError(f"{file}: expected a site file: JSON, of at most 1 MB")
     site = Site.checked(file, file.read_text("utf-8-sig", errors="replace"))
-    if site.scene and site.scene.lower().endswith(".xml"):
+    if site.scene and site.scene.lower().endswith((".xml", *_DRAWINGS)):
         return site.model_copy(update={"scene": str((file.parent / site.scene).resolve())})
     return site

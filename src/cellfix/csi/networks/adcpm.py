@@ -41,7 +41,8 @@ class AdcpmNet(Network):
         shrink = 2 ** len(options.widths)
         taps = -(-min(options.delay_taps, site.subcarriers) // shrink) * shrink
         turns = np.outer(np.arange(site.subcarriers), np.arange(taps) - options.early_taps) / site.subcarriers
-        angles = np.kron(np.fft.fft(np.eye(site.array.columns)), np.fft.fft(np.eye(site.array.rows)))
+        slants, columns, rows = max(site.arrays, key=lambda array: array.ports).shape
+        angles = np.kron(np.eye(slants), np.kron(np.fft.fft(np.eye(columns)), np.fft.fft(np.eye(rows))))
         self.register_buffer("to_delay", _real_form(np.exp(2j * np.pi * turns) / site.subcarriers), persistent=False)
         self.register_buffer("to_angle", _real_form(angles / np.sqrt(site.antennas)), persistent=False)
         widths = (1, *options.widths)

@@ -27,6 +27,10 @@ class FastTracer:
         self.chains, self.grid = build_index(self.geometry, site.station_positions_m, site.max_depth, box_m, rays)
 
     def trace(self, positions_m: Floats) -> Paths:
+        return self.trace_images(positions_m)[0]
+
+    def trace_images(self, positions_m: Floats) -> tuple[Paths, Floats]:
+        """The paths, and where each seems to come from [path, 3]: its station, mirrored in each plane that it meets."""
         if not np.all((positions_m >= self.box_m[0]) & (positions_m <= self.box_m[1])):
             raise ValueError("a position lies outside the indexed box")
         geometry, chains = self.geometry, self.chains
@@ -53,7 +57,8 @@ class FastTracer:
         stations = len(self.site.stations)
         count = np.bincount(sample * stations + chains.station[chain], minlength=len(positions_m) * stations)
         delay_s = length_m / (self.site.wavelength_m * self.site.carrier_hz)
-        return Paths(count.reshape(-1, stations).astype(np.uint32), gain, delay_s.astype(np.float32), direction)
+        counts, cross_gain = count.reshape(-1, stations).astype(np.uint32), None if self.site.is_vertical else gain[1]
+        return Paths(counts, gain[0], delay_s.astype(np.float32), direction, cross_gain), chains.image_m[chain]
 
 
 @_inlined
@@ -186,8 +191,8 @@ def _fields(
     materials: np.ndarray,
     wavelength_m: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each path's gain, length and direction at the station, between isotropic, vertically polarised antennas."""
-    gain, length_m = np.empty(len(chain), np.complex64), np.empty(len(chain))
+    """Each path's gains along θ̂ and φ̂, length and direction at the station, from an upright, isotropic antenna."""
+    gain, length_m = np.empty((2, len(chain)), np.complex64), np.empty(len(chain))
     direction = np.empty((len(chain), 3), np.float32)
     _, parent, plane, image_m, _ = chains
     for path in range(len(chain)):
@@ -210,7 +215,8 @@ def _fields(
         wavelengths = length_m[path] / wavelength_m
         # Nearer than 1/4π of a wavelength, Friis would give more power than was sent.
         spreading = np.exp(-2j * np.pi * (wavelengths - np.floor(wavelengths))) / max(4 * np.pi * wavelengths, 1.0)
-        gain[path] = _dot(field, _vertical(heading)) * spreading
+        gain[0, path] = _dot(field, _vertical(heading)) * spreading
+        gain[1, path] = _dot(field, _cross(_vertical(heading), heading)) * spreading
         for axis in range(3):
             direction[path, axis] = -heading[axis]
     return gain, length_m, direction

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.constants import epsilon_0
 
 from cellfix.errors import InputError
+from cellfix.formats.site.drawings import read_drawing
 from cellfix.simulation.raytrace.backend import load_sionna
 from cellfix.site.frame import Floats
 from cellfix.site.stations import Site
@@ -17,6 +18,7 @@ MITSUBA_LOCK = threading.RLock()  # Mitsuba spreads one query over the cores its
 CLEARANCE_M = 2e-3  # a ray starts this far off a surface, so that rounding cannot make it hit that surface
 
 _COPLANAR_WAVELENGTHS = 0.002
+_THICKNESS_M = 0.1  # of a drawing's surfaces, as Sionna takes it where a scene gives none
 
 
 def load_scene(site: Site) -> Any:
@@ -29,12 +31,35 @@ def load_scene(site: Site) -> Any:
     built_in = {name: file for name, file in vars(rt.scene).items() if isinstance(file, str) and file.endswith(".xml")}
     file = built_in.get(site.scene, site.scene)
     if not Path(file).is_file():
-        raise InputError(f"scene {site.scene}: it is neither an XML file nor one of {', '.join(sorted(built_in))}")
+        raise InputError(
+            f"scene {site.scene}: it is neither an OBJ, PLY, glTF, GeoJSON or Mitsuba XML file, "
+            f"nor one of {', '.join(sorted(built_in))}"
+        )
+    drawing = read_drawing(site) if site.has_drawing else None
     try:
-        scene = rt.load_scene(file)
+        scene = _build_scene(drawing, site.carrier_hz) if drawing else rt.load_scene(file)
         scene.frequency = site.carrier_hz
     except (RuntimeError, ValueError, SyntaxError, TypeError, KeyError) as fault:
         raise InputError(f"scene {site.scene}: Sionna cannot use it at {site.carrier_hz:g} Hz: {fault}") from None
+    return scene
+
+
+def _build_scene(drawing: dict[str, Floats], carrier_hz: float) -> Any:
+    import mitsuba
+
+    rt, objects = load_sionna(), []
+    for name, corners_m in drawing.items():
+        # Diffraction needs the faces of an edge to share their vertices.
+        vertices_m, faces = np.unique(corners_m.reshape(-1, 3).astype(np.float32), axis=0, return_inverse=True)
+        mesh = mitsuba.Mesh(f"{name}-faces", len(vertices_m), len(corners_m))
+        values = mitsuba.traverse(mesh)
+        values["vertex_positions"], values["faces"] = vertices_m.ravel(), faces.ravel().astype(np.uint32)
+        values.update()
+        material = rt.ITURadioMaterial(name, name, _THICKNESS_M)
+        objects.append(rt.SceneObject(mi_mesh=mesh, name=f"{name}-faces", radio_material=material))
+    scene = rt.load_scene()
+    scene.frequency = carrier_hz
+    scene.edit(add=objects)
     return scene
 
 

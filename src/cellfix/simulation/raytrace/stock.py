@@ -23,7 +23,10 @@ class StockTracer:
         self.site, self.geometry, rt = site, Geometry(site), load_sionna()
         scene = self.geometry.scene
         # One antenna a side: the array is applied when CSI is synthesised, as Sionna's synthetic array would do.
-        scene.tx_array = scene.rx_array = rt.PlanarArray(num_rows=1, num_cols=1, pattern="iso", polarization="V")
+        scene.tx_array, scene.rx_array = (
+            rt.PlanarArray(num_rows=1, num_cols=1, pattern="iso", polarization=polarization)
+            for polarization in ("V" if site.is_vertical else "VH", "V")
+        )
         for number, position_m in enumerate(site.station_positions_m):
             scene.add(rt.Transmitter(f"cellfix-station-{number}", position_m.tolist()))
         for material in scene.radio_materials.values():
@@ -51,17 +54,19 @@ class StockTracer:
             scene.add(rt.Receiver(f"cellfix-device-{number}", position_m.tolist()))
         solved = self._solver(scene, **self._options)
         shape = (len(positions_m), len(self.site.stations), solved.tau.shape[-1])
-        real, imaginary, delay_s, zenith, azimuth, valid = (
-            np.reshape(part.numpy(), shape)
-            for part in (*solved.a, solved.tau, solved.theta_t, solved.phi_t, solved.valid)
+        delay_s, zenith, azimuth, valid = (
+            np.reshape(part.numpy(), shape) for part in (solved.tau, solved.theta_t, solved.phi_t, solved.valid)
         )
+        by_field = (*shape[:2], 1 if self.site.is_vertical else 2, shape[2])
+        real, imaginary = (np.reshape(part.numpy(), by_field).swapaxes(2, 3) for part in solved.a)
         direction = np.stack([np.sin(zenith) * np.cos(azimuth), np.sin(zenith) * np.sin(azimuth), np.cos(zenith)], -1)
         order = np.argsort(np.where(valid, delay_s, np.inf), axis=2, kind="stable")
         ordered = (*np.indices(shape, sparse=True)[:2], order)
         gain, delay_s, direction = (real + 1j * imaginary)[ordered], delay_s[ordered], direction[ordered]
         keep = valid[ordered] & ~repeated(delay_s, direction)
-        gain = gain[keep] * np.exp(-2j * np.pi * self.site.carrier_hz * delay_s[keep].astype(float))
-        return Paths(keep.sum(axis=2, dtype=np.uint32), gain.astype(np.complex64), delay_s[keep], direction[keep])
+        gain = gain[keep] * np.exp(-2j * np.pi * self.site.carrier_hz * delay_s[keep, None].astype(float))
+        vertical, *horizontal = gain.T.astype(np.complex64, order="C")
+        return Paths(keep.sum(axis=2, dtype=np.uint32), vertical, delay_s[keep], direction[keep], *horizontal)
 
 
 def repeated(delay_s: np.ndarray, direction: np.ndarray) -> NDArray[np.bool_]:

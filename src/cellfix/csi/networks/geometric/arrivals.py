@@ -44,19 +44,20 @@ class ArrivalFinder(nn.Module):
         self.tap_m, self.reach_m = tap_m, reach_m
         fits = np.stack([kernels.moment_weights(stencil, 3, bins) for stencil in _STENCILS], axis=1).reshape(-1, 5)
         moments = np.vstack([kernels.moment_weights(_STENCILS[-1], _SHAPE_ORDERS, bins), fits])
-        later, earlier, pair_means = kernels.neighbour_pairs(site.array)
+        panel, _ = kernels.common_panel(site)
+        later, earlier, pair_means = kernels.neighbour_pairs(panel)
         self.index = Constants(torch.int64, later=later, earlier=earlier, swap=[1, 0])
         self.fixed = Constants(
             moments=block_diag(moments, np.eye(PEAKS - 1)),
             pair_means=pair_means,
-            place=kernels.antenna_places(site.array),
-            modes=kernels.array_modes(site.array),
+            place=kernels.antenna_places(panel),
+            modes=kernels.array_modes(panel),
             signs=np.reshape([1, -1], (2, 1, 1, 1)),
             harmonics=[[2, 0], [6, 0], [0, 4], [0, 12]],
             in_metres=np.reshape([tap_m, 1, 1, tap_m, 1], (5, 1, 1)),
         )
         self.register_buffer("delay_offset_m", torch.zeros(len(site.stations)))
-        self.register_buffer("phase_offset", torch.zeros(site.antennas, len(site.stations)))
+        self.register_buffer("phase_offset", torch.zeros(panel.ports, len(site.stations)))
 
     def forward(self, peaks: Peaks) -> Arrivals:
         tap, found, noise, values = peaks

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellfix.site.stations import PlanarArray
+from cellfix.site.stations import PlanarArray, Site
 
 
 def real_matrix(matrix: np.ndarray) -> np.ndarray:
@@ -31,15 +31,25 @@ def moment_weights(stencil: tuple[int, ...], orders: int, bins: int) -> np.ndarr
     return weights
 
 
+def common_panel(site: Site) -> tuple[PlanarArray, np.ndarray]:
+    """The smallest panel that holds every station's, and [station, its antenna]: that station's port there, or −1."""
+    slants, columns, rows = np.max([array.shape for array in site.arrays], axis=0).tolist()
+    panel = PlanarArray(rows=rows, columns=columns, polarization="V" if slants == 1 else "VH")
+    ports = np.full((len(site.stations), *panel.shape), -1)
+    for own, array in zip(ports, site.arrays, strict=True):
+        own[tuple(array.places.T)] = np.arange(array.ports)
+    return panel, ports.reshape(len(ports), -1)
+
+
 def antenna_places(array: PlanarArray) -> np.ndarray:
     """[antenna, 2]: its column and row."""
-    return np.stack(np.divmod(np.arange(array.rows * array.columns), array.rows), axis=1)
+    return array.places[:, 1:]
 
 
 def neighbour_pairs(array: PlanarArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The antennas one column apart, one row apart and not apart: both members, and [3, pair] to average each kind."""
-    place = antenna_places(array)
-    kind, later, earlier = np.nonzero([(place[:, None] - place == step).all(axis=2) for step in np.eye(3, 2)])
+    place = array.places
+    kind, later, earlier = np.nonzero([(place[:, None] - place == step).all(axis=2) for step in np.eye(3, k=1)])
     return later, earlier, (np.arange(3)[:, None] == kind) / np.bincount(kind).clip(1)[:, None]
 
 
@@ -50,4 +60,4 @@ def array_modes(array: PlanarArray) -> np.ndarray:
         modes, triangle = np.linalg.qr(np.vander(np.linspace(-1, 1, count), min(count, orders), increasing=True))
         return (modes * np.sign(np.diag(triangle))).T / np.sqrt(count)
 
-    return np.kron(polynomials(array.columns, 3), polynomials(array.rows, 2))
+    return np.kron(polynomials(array.shape[0], 2), np.kron(polynomials(array.columns, 3), polynomials(array.rows, 2)))

@@ -35,15 +35,14 @@ class Multilateration(nn.Module):
 
     def __init__(self, site: Site, scaling: Scaling) -> None:
         super().__init__()
-        station_m, array = site.station_positions_m, site.array
-        known = np.isfinite(station_m).all(axis=1)
-        azimuth = np.radians([station.azimuth_deg for station in site.stations])
-        axes = np.zeros((len(azimuth), 3, 3))  # the phase steps between columns, rows and the echo's rows
-        axes[:, 0, 0], axes[:, 0, 1], axes[:, 1, 2], axes[:, 2, 2] = -np.cos(azimuth), np.sin(azimuth), -1, 1
+        station_m, steps = site.station_positions_m, site.step_axes_wavelengths
+        known = np.isfinite(station_m.sum(axis=1))
         self.fixed = Constants(
             sources_m=np.nan_to_num(station_m)[:, None] * [[1, 1, 1], [1, 1, 1], [1, 1, -1]] - scaling.centre_m,
-            axes=2 * np.pi * array.spacing_wavelengths * axes,
-            usable=np.outer(known, [True, array.columns > 1, array.rows > 1, True, array.rows > 1]),
+            # The phase steps between columns, between rows, and between the echo's rows.
+            axes=2 * np.pi * steps[:, [0, 1, 1]] * [[1, 1, 1], [1, 1, 1], [1, 1, -1]],
+            usable=known[:, None]
+            * [[True, each.columns > 1, each.rows > 1, True, each.rows > 1] for each in site.arrays],
             # From the lengths of the three sources' rays, then their phase steps, to the five measurements.
             combine=np.eye(6)[[0, 3, 4, 2, 5]] - np.outer([0, 0, 0, 1, 0], [1, 0, 0, 0, 0, 0]),
             turns=np.array([0, 1, 1, 0, 1]) / (2 * np.pi),

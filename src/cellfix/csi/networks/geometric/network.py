@@ -8,11 +8,13 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
+from cellfix.csi.channels import direct_response
 from cellfix.csi.model import HEIGHT95_SIGMAS, RADIUS95_SIGMAS, Scaling
 from cellfix.csi.networks.base import Network
 from cellfix.csi.networks.geometric import outcome as losses
 from cellfix.csi.networks.geometric.arrivals import FITS, STEADIEST_FIT, ArrivalFinder, Arrivals
 from cellfix.csi.networks.geometric.corruption import corrupt
+from cellfix.csi.networks.geometric.kernels import common_panel
 from cellfix.csi.networks.geometric.multilateration import Multilateration, Prior
 from cellfix.csi.networks.geometric.offsets import delay_offsets_m, phase_offsets
 from cellfix.csi.networks.geometric.outcome import Estimate, Outcome
@@ -119,14 +121,12 @@ class GeometricNet(Network):
             values = torch.complex(*arrivals.antennas.permute(0, 3, 2, 1)) * (1j * finder.phase_offset.T).exp()
             parts.append((torch.where(arrivals.heard[..., 0] > 0, length_m, torch.nan), values, position_m))
         lengths_m, first_paths, positions_m = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
-        offset_m = positions_m[:, None] - self.site.station_positions_m
-        distance_m = np.linalg.norm(offset_m, axis=2)
-        excess_m = lengths_m - distance_m
+        excess_m = lengths_m - np.linalg.norm(positions_m[:, None] - self.site.station_positions_m, axis=2)
         finder.delay_offset_m.copy_(torch.from_numpy(delay_offsets_m(excess_m, 0.1 * finder.tap_m)))
-        for station, places in enumerate(self.site.antenna_offsets_wavelengths):
-            rows = np.isfinite(excess_m[:, station]) & (distance_m[:, station] > 0)
-            turns = offset_m[rows, station] @ places.T / distance_m[rows, station, None]
-            phases = phase_offsets(first_paths[rows, station] * np.exp(-2j * np.pi * turns))
+        response = direct_response(self.site, positions_m.astype(float))
+        for station, ports in enumerate(common_panel(self.site)[1]):
+            unsteered = first_paths[:, station] * response[:, station, ports].conj() * (ports >= 0)
+            phases = phase_offsets(unsteered[np.isfinite(excess_m[:, station]) & unsteered.any(axis=1)])
             finder.phase_offset[:, station] = torch.from_numpy(phases)
 
     def arrivals(self, csi: Tensor) -> Arrivals:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cellfix.csi.model import Scaling
-from cellfix.csi.networks.geometric.kernels import largest_divisor, real_matrix
+from cellfix.csi.networks.geometric.kernels import common_panel, largest_divisor, real_matrix
 from cellfix.csi.networks.geometric.tensors import Constants
 from cellfix.errors import InputError
 from cellfix.site.stations import LIGHT_SPEED, Site
@@ -32,7 +32,10 @@ class Peaks(NamedTuple):
 class PeakFinder(nn.Module):
     def __init__(self, site: Site, scaling: Scaling) -> None:
         super().__init__()
-        self.stations, self.antennas, count = site.csi_shape
+        self.stations, self.ports, count = site.csi_shape
+        panel, ports = common_panel(site)
+        self.antennas, fewest = panel.ports, min(array.ports for array in site.arrays)
+        self.mixed_panels = bool((ports < 0).any())
         if count < _MIN_SUBCARRIERS:
             raise InputError(
                 f"the geometric network needs {_MIN_SUBCARRIERS} subcarriers or more; try --network mfcnet"
@@ -44,9 +47,7 @@ class PeakFinder(nn.Module):
         self.first_tap, self.tap_m = float(np.floor(first)), LIGHT_SPEED * tap_s
         # CSI that is cleaner than the training data is treated as if it had the same noise.
         self.floor = max(1.5 * scaling.noise_power / scaling.amplitude**2 / count, _QUIETEST)
-        self.threshold = (
-            0.8 + 2.5 / self.antennas**0.5 + 12 / self.antennas + 8 / self.antennas**2
-        )  # noise passes it once in 10⁶ taps or less
+        self.threshold = 0.8 + 2.5 / fewest**0.5 + 12 / fewest + 8 / fewest**2  # noise passes it once in 10⁶ taps
 
         # Adding neighbouring subcarriers keeps each path a pure tone, and cuts all the later work.
         within = np.arange(merged) - (merged - 1) / 2
@@ -64,12 +65,14 @@ class PeakFinder(nn.Module):
             with_cosine=real_matrix(transform(np.arange(-2, 3))),
             with_sine=real_matrix(1j * transform(np.arange(-2, 3))),
             earliness=np.arange(self.taps, 0, -1),
+            to_panel=ports[..., None] == np.arange(self.ports),
         )
 
     def narrow(self, csi: Tensor) -> Tensor:
         """Raw CSI as [sample, station, antenna, 2 × bins], near 1, with real and imaginary parts alternating."""
         merge = self.fixed.merge
-        return (csi.reshape(-1, len(merge)) @ merge).reshape(-1, self.stations, self.antennas, 2 * self.bins)
+        narrow = (csi.reshape(-1, len(merge)) @ merge).reshape(-1, self.stations, self.ports, 2 * self.bins)
+        return self.fixed.to_panel @ narrow if self.mixed_panels else narrow
 
     def forward(self, narrow: Tensor) -> Peaks:
         fixed, links = self.fixed, (-1, self.stations)
