@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cellfix.tracking.measurements import Beam, Position
     from cellfix.tracking.tracker import Tracker
     from cellfix.workflows.calibrate import calibrate
+    from cellfix.workflows.coverage import with_coverage
     from cellfix.workflows.report import write_report
     from cellfix.workflows.track import track
 
@@ -39,6 +40,7 @@ _MODULES = {
     "read_fixes": "formats.gnss",
     "read_log": "formats.logs",
     "track": "workflows.track",
+    "with_coverage": "workflows.coverage",
     "write_report": "workflows.report",
     "write_track": "formats.tracks",
 }
@@ -59,6 +61,7 @@ __all__ = [
     "read_fixes",
     "read_log",
     "track",
+    "with_coverage",
     "write_report",
     "write_track",
 ]

@@ -46,6 +46,9 @@ def track(
     buildings: BuildingsOption = None,
     motion: MotionOption = "auto",
     smooth: Annotated[bool, typer.Option("--smooth", help="Use later measurements too.")] = False,
+    coverage: Annotated[
+        bool, typer.Option("--coverage", help="Add the serving cell, beam and power to each row.")
+    ] = False,
     method: MethodOption = "default",
     seed: SeedOption = 0,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
@@ -63,6 +66,9 @@ def track(
     from cellfix.workflows import track as workflow
 
     TRACK.check(output, *(logs or ()), *(fixes or ()), cells, *(beam_map or ()), buildings, overwrite=overwrite)
+    if coverage and not logs:
+        raise InputError("--coverage needs a radio log")
+    options = shared.read_options(zone, time_offset, columns, own_positions, date_order, encoding, crs)
     with progress_bar("Tracking") as progress:
         result = workflow.track(
             logs or (),
@@ -74,10 +80,14 @@ def track(
             smooth=smooth,
             method=method,
             seed=seed,
-            options=shared.read_options(zone, time_offset, columns, own_positions, date_order, encoding, crs),
+            options=options,
             cluster=cluster,
             progress=progress,
         )
+    if coverage:
+        from cellfix.workflows.coverage import with_coverage
+
+        result = with_coverage(result, logs or (), options)
     write_track(result, output)
     table = result.table
     shares = ", ".join(
@@ -114,10 +124,10 @@ def live(
 ) -> None:
     """Track CSV, JSON Lines or SCAT text from standard input, as it arrives."""
     from cellfix.formats.stream.reader import StreamReader
-    from cellfix.formats.stream.writers import NmeaWriter, json_line
+    from cellfix.formats.stream.writers import NmeaWriter, json_line, local_json_line
     from cellfix.tracking.tracker import Tracker
     from cellfix.workflows.inputs import load_site
-    from cellfix.workflows.live import follow
+    from cellfix.workflows.live import SiteFrame, follow
 
     reader = StreamReader(
         shared.read_options(zone, time_offset, columns, own_positions, date_order, encoding, crs),
@@ -127,11 +137,15 @@ def live(
     to_text = NmeaWriter(device, reader.dropped) if output_format == "nmea" else json_line
     # Polars installs a handler that restarts a waiting read, so that Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    written = 0
+    written, frame = (
+        0,
+        SiteFrame(reader.dropped, allowed=output_format == "jsonl" and not (cells or beam_map or buildings)),
+    )
     try:
         wanted = (pair for pair in reader.read(partial(os.read, sys.stdin.fileno())) if device in (None, pair[0]))
-        for name, fix in follow(wanted, blank, reader.dropped, idle, warn):
-            written += os.write(sys.stdout.fileno(), to_text(name, fix).encode())
+        for name, fix in follow(frame.admit(wanted), blank, reader.dropped, idle, warn):
+            line = local_json_line(name, fix, frame.height_m(name)) if frame.in_use else to_text(name, fix)
+            written += os.write(sys.stdout.fileno(), line.encode())
     except (KeyboardInterrupt, BrokenPipeError):
         return
     finally:

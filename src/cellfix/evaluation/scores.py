@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from cellfix.errors import InputError
+from cellfix.formats.csi.local_tracks import LocalFixLog, in_site_degrees
 from cellfix.site.frame import Floats, bearing_and_distance, wrap_deg
 from cellfix.tracking.fixes import UNNAMED, Fixes, FixLog
 from cellfix.tracking.track import Track
@@ -76,6 +77,9 @@ def evaluate_samples(position_m: Floats, radius95_m: Floats, true_m: Floats) -> 
 
 def evaluate(track: Track, truth: FixLog, gnss: FixLog | None = None) -> Scores:
     """Score a track, and a GNSS log beside it, against the truth."""
+    if ("x_m" in track.table.columns) > isinstance(truth, LocalFixLog):
+        raise InputError(f"{truth.source}: it is in degrees, and the track is in a site's own metres")
+    track = in_site_degrees(track) if "x_m" in track.table.columns else track
     scores = summarise_table(errors(track, truth))
     if gnss is None:
         return scores

@@ -82,10 +82,11 @@ def _columns(path: Path) -> list[str]:
 
 
 def _is_track(path: Path) -> bool:
+    from cellfix.formats.tracks.extras import EXTRA_COLUMNS
     from cellfix.tracking.track import TRACK_SCHEMA
 
     if path.name.lower().endswith(_TABLES):
-        return _TRACK_COLUMNS <= set(_columns(path)) <= set(TRACK_SCHEMA)
+        return _TRACK_COLUMNS <= set(_columns(path)) <= {*TRACK_SCHEMA, *EXTRA_COLUMNS, "x_m", "y_m", "z_m"}
     if path.suffix.lower() == ".gpkg":
         import pyogrio
 

@@ -12,8 +12,13 @@ from cellfix.evaluation.scores import (
     fixes_by_device,
     track_times_s,
 )
-from cellfix.formats.csi.local_positions import LocalPositions, has_local_positions, read_local_positions
-from cellfix.formats.gnss import read_fixes
+from cellfix.formats.csi.local_positions import (
+    LocalPositions,
+    has_local_positions,
+    is_local_track,
+    read_local_positions,
+)
+from cellfix.formats.gnss import read_fixes, read_local_fixes
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.tables.reader import Source, source_path
 from cellfix.formats.tracks import read_track
@@ -27,11 +32,13 @@ def evaluate_files(
     track: Source, truth: Source, gnss: Source | None = None, options: ReadOptions = DEFAULT_OPTIONS
 ) -> Scores:
     """Score a track by time; or, if both files have x_m and y_m, CSI fixes in those."""
-    if gnss is None and has_local_positions(track, options) and has_local_positions(truth, options):
+    local = is_local_track(track, options)
+    if gnss is None and not local and has_local_positions(track, options) and has_local_positions(truth, options):
         return evaluate_samples(*read_samples(track, truth, options))
-    result = read_track(track, options)
-    true_fixes = read_beside(result, track, truth, options)
-    return evaluate(result, true_fixes, None if gnss is None else read_beside(result, track, gnss, options))
+    result = read_track(track, options, local=local)
+    true_fixes = read_beside(result, track, truth, options, local=local)
+    beside = None if gnss is None else read_beside(result, track, gnss, options, local=local)
+    return evaluate(result, true_fixes, beside)
 
 
 def read_samples(fixes: Source, truth: Source, options: ReadOptions) -> tuple[Floats, Floats, Floats]:
@@ -80,12 +87,17 @@ def _true_at(time_s: Floats, devices: np.ndarray, true_s: Floats, true: LocalPos
     return true_m
 
 
-def read_beside(track: Track, track_path: Source, path: Source, options: ReadOptions) -> FixLog:
-    """Read truth or GNSS, and make sure that it is of the track's devices, time and place."""
-    log, table = read_fixes(path, options), track.table
+def read_beside(track: Track, track_path: Source, path: Source, options: ReadOptions, *, local: bool = False) -> FixLog:
+    """Read truth or GNSS, and make sure that it is of the track's devices, time and place.
+
+    With `local`, its x_m and y_m are read, into the degrees of SITE_FRAME.
+    """
+    log, table = read_local_fixes(path, options) if local else read_fixes(path, options), track.table
     devices = fixes_by_device(track, log).values()
     time_s, lat, lon = (np.concatenate([getattr(each, name) for each in devices]) for name in ("time_s", "lat", "lon"))
     require_overlap(str(source_path(track_path)), track_times_s(table), log.source, time_s, lead_s=0.001)
+    if local:
+        return log
     require_unswapped(
         str(source_path(track_path)), table["lat"].to_numpy(), table["lon"].to_numpy(), log.source, lat, lon
     )

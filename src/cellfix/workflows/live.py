@@ -4,8 +4,10 @@ import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from statistics import median
 
 from cellfix.errors import InputError
+from cellfix.formats.csi.local_tracks import HEIGHT_FIXES, LocalPosition
 from cellfix.formats.logs.rows import REPEAT
 from cellfix.formats.stream.reader import MALFORMED, OWN
 from cellfix.tracking.measurements import Beam, Fix, Measurement, Position
@@ -25,6 +27,37 @@ class _Device:
     heard: set[Beam | str] = field(default_factory=set)  # the transmitters and receivers at time_s
     # Kept until the next line bears out a leap in time; one wrong time must not make all that follow late.
     before_leap: "_Device | None" = None
+
+
+class SiteFrame:
+    """Keeps a stream to one frame, that of its first measurement: degrees, or a site's own metres with heights."""
+
+    def __init__(self, skipped: Counter[str], allowed: bool) -> None:
+        self.in_use: bool | None = None
+        self._skipped, self._allowed = skipped, allowed
+        self._heights_m: OrderedDict[str, deque[float]] = OrderedDict()
+
+    def admit(self, measurements: Iterable[tuple[str, Measurement]]) -> Iterator[tuple[str, Measurement]]:
+        for name, measurement in measurements:
+            local = isinstance(measurement, LocalPosition)
+            if self.in_use is None and local and not self._allowed:
+                raise InputError(
+                    "standard input: its fixes are in a site's own metres, and NMEA, cells, maps and buildings need "
+                    "degrees; run cellfix csi locate with a --site file that has an origin"
+                )
+            self.in_use = local if self.in_use is None else self.in_use
+            if local != self.in_use:
+                self._skipped["line in degrees among lines in metres, or the reverse"] += 1
+                continue
+            if isinstance(measurement, LocalPosition) and measurement.z_m is not None:
+                self._heights_m.setdefault(name, deque(maxlen=HEIGHT_FIXES)).append(measurement.z_m)
+                self._heights_m.move_to_end(name)
+                if len(self._heights_m) > MAX_DEVICES:
+                    self._heights_m.popitem(last=False)
+            yield name, measurement
+
+    def height_m(self, device: str) -> float | None:
+        return median(self._heights_m[device]) if device in self._heights_m else None
 
 
 def follow(

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from cellfix.errors import InputError
+from cellfix.formats.csi.local_tracks import LocalFixLog, in_site_metres
 from cellfix.formats.gnss import read_fixes
 from cellfix.formats.options import DEFAULT_OPTIONS, ReadOptions
 from cellfix.formats.plain import utc_times
@@ -53,6 +54,7 @@ def track(
     """Track every device in the logs and fixes, which may be files, folders, data frames or what the readers gave.
 
     A log or device that cannot be tracked is named in the result's `failed`. If none can, that is an InputError.
+    Fixes in a site's own metres give a track with x_m, y_m and z_m in place of lat and lon.
     """
     log_list, fix_list = as_list(logs), as_list(fixes)
     if not log_list and not fix_list:
@@ -70,7 +72,13 @@ def track(
     reports, sources = read_logs(log_list, options, result.skipped, result.failed)
     if log_list and not reports:
         raise InputError("\n".join(result.failed.values()))
-    sources += [each if isinstance(each, FixLog) else read_fixes(each, options) for each in fix_list]
+    sources += [each if isinstance(each, FixLog) else read_fixes(each, options, local=True) for each in fix_list]
+    local = [each for each in sources if isinstance(each, LocalFixLog)]
+    if local and (len(local) < len(sources) or log_list or buildings is not None):
+        raise InputError(
+            f"{local[0].source}: it is in a site's own metres, and the other inputs are in degrees; "
+            "run cellfix csi locate with a --site file that has an origin"
+        )
     devices = join(reports, sources, world.cells, result.skipped, result.failed)
 
     tables = []
@@ -85,7 +93,8 @@ def track(
                 result.findings[name] = outcome.findings
     if not tables:
         raise InputError("\n".join(list(result.failed.values())[:5]))
-    return Track(pl.concat(tables), +result.skipped, result.failed, result.findings)
+    result = Track(pl.concat(tables), +result.skipped, result.failed, result.findings)
+    return in_site_metres(result, local) if local else result
 
 
 def _run(

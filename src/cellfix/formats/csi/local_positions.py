@@ -22,6 +22,14 @@ def has_local_positions(source: Source, options: ReadOptions = DEFAULT_OPTIONS) 
         return False
 
 
+def is_local_track(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> bool:
+    """Whether it is a track in a site's own metres. CSI fixes have no speed."""
+    try:
+        return "x_m" in next(read_parts(source, Wanted(source_path(source), ("x_m", "y_m", "speed_mps"), (), options)))
+    except InputError:
+        return False
+
+
 class LocalPositions(NamedTuple):
     """NaN stands where the file has no value."""
 
@@ -29,13 +37,16 @@ class LocalPositions(NamedTuple):
     radius95_m: Floats
     time_s: Floats | None
     device: NDArray[np.object_]  # "" where unnamed
+    status: NDArray[np.object_]
+    reason: NDArray[np.object_]
 
 
 def read_local_positions(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> LocalPositions:
     """A row for each sample."""
     # Reading the status keeps the rows of samples that have no position, and so the order.
-    table = read_table(source, ("x_m", "y_m"), ("z_m", "radius95_m", "status", "time", "device"), options)
+    table = read_table(source, ("x_m", "y_m"), ("z_m", "radius95_m", "status", "reason", "time", "device"), options)
     table.require_rows("samples")
     position_m = np.stack([table.numbers(name) for name in ("x_m", "y_m", "z_m")], axis=1)
     time_s = read_times(table) if "time" in table and table.frame["time"].count() else None
-    return LocalPositions(position_m, table.numbers("radius95_m"), time_s, read_devices(table, "").to_numpy())
+    texts = (each.to_numpy() for each in (read_devices(table, ""), table.texts("status"), table.texts("reason")))
+    return LocalPositions(position_m, table.numbers("radius95_m"), time_s, *texts)

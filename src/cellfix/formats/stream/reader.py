@@ -19,7 +19,8 @@ import numpy as np
 import polars as pl
 
 from cellfix.errors import InputError
-from cellfix.formats.gnss import table_fixes, wanted_fixes
+from cellfix.formats.csi.local_tracks import LocalPosition
+from cellfix.formats.gnss import table_fixes, wanted_fixes, wanted_local_fixes
 from cellfix.formats.logs.layouts import PLAIN
 from cellfix.formats.logs.rows import NO_TIME
 from cellfix.formats.logs.scat_text import PACKET_START, ScatParser, is_scat_line
@@ -62,7 +63,8 @@ class StreamReader:
     def __init__(self, options: ReadOptions, warn: Callable[[str], None] = lambda message: None) -> None:
         self.options, self._warn = options, warn
         self.dropped: Counter[str] = Counter()
-        self._log, self._fixes = wanted_log(_PATH, options), wanted_fixes(_PATH, options)
+        self._log = wanted_log(_PATH, options)
+        self._kinds = self._log, wanted_fixes(_PATH, options), wanted_local_fixes(_PATH, options)
         self._carried: dict[Hashable, Any] = {}
         self._table_kind: _Kind | None = None
         self._json_kind = lru_cache(maxsize=64)(self._find_json_kind)
@@ -126,7 +128,7 @@ class StreamReader:
                 self.dropped["line with no time, or with no cell or position"] += len(rows)
 
     def _find_table_kind(self, line: str) -> _Kind | None:
-        for wanted in (self._log, self._fixes):
+        for wanted in self._kinds:
             try:
                 return _Kind(wanted, *find_header_line(wanted, [line])[:2])
             except MissingColumnsError:
@@ -137,7 +139,7 @@ class StreamReader:
         return None
 
     def _find_json_kind(self, keys: tuple[str, ...]) -> _Kind | None:
-        for wanted in (self._log, self._fixes):
+        for wanted in self._kinds:
             try:
                 return _Kind(wanted, wanted.find_header([keys]), ",")
             except InputError:
@@ -167,7 +169,10 @@ class StreamReader:
     def _positions(self, table: Table) -> list[Numbered]:
         fixes, dropped = table_fixes(table, DEFAULT_DEVICE)
         self.dropped.update(dropped)
-        return _numbered_positions(fixes, table, "")
+        found = _numbered_positions(fixes, table, "")
+        if "z_m" not in fixes.columns:
+            return found
+        return [(*each[:2], LocalPosition.at(each[2], z_m)) for each, z_m in zip(found, fixes["z_m"], strict=True)]
 
     def _reports(self, table: Table) -> list[Numbered]:
         rows = table_rows(table, DEFAULT_DEVICE, with_fixes="lat" in table)

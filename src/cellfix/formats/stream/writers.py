@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import reduce
 from operator import xor
 
+from cellfix.formats.csi.local_tracks import SITE_FRAME
 from cellfix.tracking.measurements import Fix
 
 _METRES_PER_HDOP = 19.0  # how gpsd turns HDOP into a 95% horizontal error
@@ -23,6 +24,14 @@ def json_line(device: str, fix: Fix) -> str:
     """The columns of a track, rounded as in its file."""
     stamp = datetime.fromtimestamp(fix.time_s, UTC).isoformat(timespec="microseconds")[:-6]
     return _JSON_LINE % (json.dumps(device), stamp, *fix[1:])
+
+
+def local_json_line(device: str, fix: Fix, z_m: float | None) -> str:
+    """The same for a fix in SITE_FRAME, with x_m, y_m and z_m in place of lat and lon."""
+    x_m, y_m = SITE_FRAME.to_local(fix.lat, fix.lon)
+    place = f'"x_m": {x_m:.3f}, "y_m": {y_m:.3f}, "z_m": {json.dumps(z_m and round(z_m, 3))}'
+    before, _, after = json_line(device, fix).rpartition(f'"lat": {fix.lat:.8f}, "lon": {fix.lon:.8f}')
+    return before + place + after
 
 
 class NmeaWriter:
