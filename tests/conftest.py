@@ -59,7 +59,7 @@ def town():
         surveys = synthetic_surveys(7, np.random.default_rng(0))
         map = map_from_surveys(surveys[:4])
 
-        def walks(self, count=1, seed=0, city=None, walk=None, radio=None, gnss=None):
+        def walks(self, count=1, seed=0, city=None, walk=None, radio=None, gnss=None, macro=None):
             return simulate(
                 self.surveys[4:],
                 count,
@@ -67,10 +67,30 @@ def town():
                 walk=WalkSettings(**{"duration_s": 120, "duration_spread": 0, **(walk or {})}),
                 radio=RadioSettings(**(radio or {})),
                 gnss=GnssSettings(**(gnss or {})),
+                macro=macro,
                 seed=seed,
             )
 
     return Town()
+
+
+@pytest.fixture(scope="session")
+def district(town):
+    """Drives that hear only a macro network: a survey, its radio map, and a log of three others with their truth."""
+    from types import SimpleNamespace
+
+    import cellfix
+    from cellfix.maps.reports import ReportLog
+    from cellfix.simulation.powers import MacroSettings
+    from cellfix.tracking.fixes import FixLog
+
+    drive = {"duration_s": 150, "pace_mps": 7, "rate_hz": 1}
+    campaign = town.walks(11, 0, {"blocks": 2, "spacing_m": 120}, drive, {"range_m": 0.1}, macro=MacroSettings())
+    devices = list(campaign.log.devices.items())
+    survey, log = ReportLog(dict(devices[3:])), ReportLog(dict(devices[:3]))
+    truth = FixLog({name: campaign.truth.devices[name] for name in log.devices})
+    beam_map = cellfix.calibrate(survey).beam_map
+    return SimpleNamespace(city=campaign.city, survey=survey, map=beam_map, log=log, truth=truth)
 
 
 @pytest.fixture(scope="session")

@@ -81,7 +81,8 @@ def test_the_demo_beats_algorithm_1_and_saves_its_pictures(command, tmp_path):
     paper_m, live_m, smooth_m = (float(line[18:].split()[0]) for line in lines[2:5])
     assert "synthetic" in lines[0]
     assert max(smooth_m, live_m) < paper_m / 2
-    assert "Simulated CSI" in lines[5] and float(lines[5].split()[-2]) < 0.5
+    assert "powers" in lines[5] and float(lines[5].partition("median")[2].split()[0]) < 12
+    assert "Simulated CSI" in lines[6] and float(lines[6].split()[-2]) < 0.5
     assert min((tmp_path / "cellfix-demo" / name).stat().st_size for name in ("demo.png", "report.html")) > 20_000
 
 

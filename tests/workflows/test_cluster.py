@@ -5,10 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.util import find_spec
 
+import numpy as np
 import psutil
 import pytest
 
+import cellfix
 from cellfix.errors import SetupError
+from cellfix.maps.radio.stored import to_arrays
 from cellfix.simulation.raytrace.backend import load_sionna
 from cellfix.workflows.simulate import write_scenario
 
@@ -58,6 +61,16 @@ def test_tracks_are_the_same_with_a_dead_worker_and_a_bad_log(cluster, command, 
     )
     assert (result.returncode, "bad.csv" in result.stderr) == (3, True)
     assert (tmp_path / "ray.csv").read_bytes() == (tmp_path / "local.csv").read_bytes()
+
+
+def test_a_radio_map_is_the_same_when_its_tiles_are_shared_out(cluster, district, monkeypatch):
+    monkeypatch.setattr("cellfix.maps.radio.tally._SCANS_PER_TILE", 300)
+    local, shared_out = (
+        to_arrays(district.map.radio),
+        to_arrays(cellfix.calibrate(district.survey, cluster=cluster).beam_map.radio),
+    )
+    for name, array in local.items():
+        np.testing.assert_array_equal(shared_out[name], array)
 
 
 def test_traced_channels_are_the_same_with_a_dead_worker(cluster, command, tmp_path):

@@ -15,7 +15,7 @@ Folder = Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER")]
 
 @app.command()
 def demo(output: Folder = Path("cellfix-demo"), seed: SeedOption = 0) -> None:
-    """Simulate a survey and a walk, track it, locate some CSI, and show the result."""
+    """Simulate surveys, track by beams and by powers, locate some CSI, and show the result."""
     import numpy as np
 
     from cellfix.workflows import demo as workflow
@@ -25,6 +25,12 @@ def demo(output: Folder = Path("cellfix-demo"), seed: SeedOption = 0) -> None:
     print(f"{'':18}{'median':>9}{'95th pct':>11}{'inside radius':>15}")
     for label, score in scores.items():
         print(f"{label:18}{score.median_m:7.1f} m{score.p95_m:9.1f} m{score.coverage:15.0%}")
+    powers = workflow.powers_demo(output, seed)
+    print(
+        f"Simulated powers, with no cell sheet and no start fix: median {powers.median_m:.1f} m, 95th percentile "
+        f"{powers.p95_m:.1f} m, {powers.coverage:.0%} inside the radius.",
+        flush=True,
+    )
     errors_m = workflow.csi_demo(output, seed)
     print(
         f"Simulated CSI round the Arc de Triomphe, with noise and clock errors: {np.isfinite(errors_m).sum()} of "
@@ -58,6 +64,10 @@ def simulate(
     persistence: Annotated[float, typer.Option(help="Mean distance over which a beam sticks, in metres.")] = 0,
     wild: Annotated[float, typer.Option(help="Share of reports with a random beam.")] = 0,
     serving_only: Annotated[bool, typer.Option("--serving-only", help="Report the nearest cell alone.")] = False,
+    powers: Annotated[bool, typer.Option("--powers", help="Log each beam's power.")] = False,
+    macro: Annotated[
+        float | None, typer.Option(metavar="METRES", help="Add the powers of sub-6 GHz sites this far apart.")
+    ] = None,
     gnss_accuracy: Annotated[float, typer.Option(help="68% radius of the fixes, in metres.")] = 5,
     gnss_outliers: Annotated[float, typer.Option(help="Share of fixes that are 50 to 200 m off.")] = 0,
     positions: Annotated[
@@ -72,6 +82,7 @@ def simulate(
     from cellfix.formats.plain import write_survey
     from cellfix.simulation import scenario
     from cellfix.simulation.city import CitySettings
+    from cellfix.simulation.powers import MacroSettings
     from cellfix.simulation.radio import RadioSettings
     from cellfix.simulation.synthetic import synthetic_surveys
     from cellfix.simulation.walks import WalkSettings
@@ -95,7 +106,9 @@ def simulate(
             persistence_m=persistence,
             wild_share=wild,
             serving_only=serving_only,
+            powers=powers,
         )
+        sites = None if macro is None else MacroSettings(spacing_m=macro)
         gnss = scenario.GnssSettings(accuracy_m=gnss_accuracy, outlier_share=gnss_outliers)
     except ValidationError as fault:
         raise InputError(
@@ -104,9 +117,8 @@ def simulate(
     synthetic = synthetic_surveys(4, np.random.default_rng(seed))
     gnbs = load_surveys(surveys) if surveys else synthetic[1:]
     with claim_folder(output) as folder:
-        write_scenario(
-            scenario.simulate(gnbs, walks, city=city, walk=walk, radio=radio, gnss=gnss, seed=seed), folder, positions
-        )
+        campaign = scenario.simulate(gnbs, walks, city=city, walk=walk, radio=radio, gnss=gnss, macro=sites, seed=seed)
+        write_scenario(campaign, folder, positions)
         if not surveys:
             write_survey(synthetic[0], folder / "survey.csv")
     print(f"{output}: {walks} simulated walks, with {'surveyed' if surveys else 'synthetic'} beams")

@@ -298,6 +298,9 @@ class RouteDynamics(NamedTuple):
     turn_weight: float = 0.04  # of a route that crosses this one
     hop_weight: float = 0.2  # of a route beside this one
     aside_widths: float = 0.25  # the spread across a route, in the kernel's widths
+    usage_exponent: float = 0.5  # of how much a route was travelled, in choosing it
+    usual_spread_passes: float = 1.0  # the worth of the whole map's spread of speed against that at one place
+    free_pace_rate: float = 1 / 30  # at which speed off the routes returns to the map's usual one
     free_heading_rad: float = 0.15  # the spread after a second, off the routes
     free_turn_rate: float = 1 / 25
 
@@ -307,12 +310,12 @@ class ScanModel(NamedTuple):
 
     detection_exponent: float = 0.5
     silence_exponent: float = 0.7
-    shape_exponent: float = 0.65  # of the differences between a cell's beams
+    shape_exponent: float = 0.45  # of the differences between a cell's beams
     level_exponent: float = 0.7  # of the cell's power as a whole
     change_exponent: float = 0.45  # of what the change since the last scan says of speed
     crowding: float = 0.4  # detections and levels are tempered by the number of cells to this power
     detection_lengths: float = 1.5  # hearing a transmitter is news again after this many of the map's lengths
-    shape_spacings: float = 1.5
+    shape_lengths: float = 0.6  # and so are a cell's beams, after this share of the length over which fading is alike
     level_spacings: float = 0.4
     fresh_after_s: float = 60.0  # or after this long
     degrees_of_freedom: float = 7.0
@@ -323,19 +326,24 @@ class ScanModel(NamedTuple):
     offset_drift_db: float = 0.07  # after a spacing's travel
     lost_margin: float = 0.7  # log odds per fresh scan that a cloud in the right place has over chance
     off_route_log_odds: float = 1.2  # per fresh scan, for searching the map
-    wrong_way_penalty: float = 0.1  # per fresh scan, in log weight
+    search_usage_exponent: float = 0.7
+    wrong_way_penalty: float = 0.45  # per fresh scan, in log weight
     off_map_penalty: float = 0.3  # per fresh scan, in log weight: devices mostly go where surveys do
 
 
 ROUTE_DYNAMICS, SCAN_MODEL = RouteDynamics(), ScanModel()
-UNKNOWN_PACE_SPREAD = 0.8  # of the logarithm of speed, on a map with no routes
+UNKNOWN_LOG_PACE = 1.6  # the logarithm of speed in m/s, on a map with no routes
+UNKNOWN_PACE_SPREAD = 0.8
 RADIO_COASTS_AFTER_S = 6.0  # scanners take seconds to come round their carriers
-RADIUS_SCALES = (0.55, 0.7, 0.85, 1.0, 1.2, 1.45)  # that a map's held-out passes choose from
+RADIUS_SCALES = (0.55, 0.7, 0.85, 1.0, 1.2, 1.45, 1.75)  # that a map's held-out passes choose from
 HELD_OUT_COVERAGE = 0.95
+UNCHECKED_RADIUS_SCALE = 1.2  # the least, for a survey of one pass
 MOST_BIAS_MEDIANS = 2.6  # larger errors are of a cloud that is lost, not of the survey's positions
 UNCHECKED_BIAS_M = 12.0  # twice ordinary GNSS in a town, for a survey of one pass
 LOST_RADII = 5.0  # times the map's usual radius
-OFF_MAP_GROWTH = 0.5  # of the radius, per metre travelled off surveyed ground
+OFF_MAP_GROWTH = 0.25  # of the radius, per metre travelled off surveyed ground
+OFF_MAP_RADII = 1.5  # times the cloud's own, added there
+OFF_MAP_MEMORY_SCANS = 3.5  # fresh ones on surveyed ground, over which that fades
 OFFSET_SETTLING_SCANS = 15.0  # fresh ones, before an offset is reported
 MOST_LOST_LOG_ODDS_PER_SCAN = 4.0
 WRONG_WAY_SHARE = 0.1  # of new particles on routes
@@ -345,7 +353,7 @@ NOTABLE_OFFSET_DB = 4.0
 BEARINGS_LAPSE_S = 5.0  # after which a radio map is on its own
 RADIO_FREE_SHARE = 0.15  # of new particles, which start off the routes
 RADIO_SEARCH_SHARE = 0.3
-RADIO_SEARCH_PLACES = 3000
+RADIO_SEARCH_PLACES = 1000
 CHANGED_CELL_LOG_ODDS = (6.0, 14.0)  # against a cell's having changed since the survey; the most that can count for it
 MOST_LOG_ODDS_PER_SCAN = 2.0
 RADIO_TRACKED_CELLS = 12  # whose last residual each particle keeps

@@ -1,4 +1,4 @@
-"""The whole product on a simulated survey and walk, and on simulated CSI."""
+"""The whole product on simulated beams, powers and CSI."""
 
 from pathlib import Path
 
@@ -10,18 +10,22 @@ from cellfix.csi.dataset import open_dataset
 from cellfix.csi.impairments import Impairments
 from cellfix.csi.locator import Locator
 from cellfix.evaluation.figures import draw_error_cdfs, draw_tracks, save_figure
-from cellfix.evaluation.scores import Scores, errors, summarise_table
+from cellfix.evaluation.scores import Scores, errors, evaluate, summarise_table
 from cellfix.formats.csi.tables import write_csi_fixes
 from cellfix.formats.plain import write_survey
 from cellfix.formats.tracks import write_track
 from cellfix.maps.protractor import map_from_surveys
+from cellfix.maps.reports import ReportLog
 from cellfix.simulation.city import CitySettings
+from cellfix.simulation.powers import MacroSettings
 from cellfix.simulation.radio import RadioSettings
 from cellfix.simulation.scenario import GnssSettings, simulate
 from cellfix.simulation.synthetic import synthetic_surveys
 from cellfix.simulation.walks import WalkSettings
 from cellfix.site.frame import Floats
 from cellfix.storage import PathLike
+from cellfix.tracking.fixes import FixLog
+from cellfix.workflows.calibrate import calibrate
 from cellfix.workflows.report import write_report
 from cellfix.workflows.simulate import claim_folder, write_scenario
 from cellfix.workflows.track import track
@@ -91,6 +95,26 @@ def _demo(folder: Path, seed: int) -> dict[str, Scores]:
         title=TITLE,
     )
     return {label: summarise_table(table) for label, table in tables.items()}
+
+
+def powers_demo(folder: PathLike, seed: int = 0) -> Scores:
+    """Map a town's signal powers from some drives into powers.map, and track another into powers-track.csv."""
+    campaign = simulate(
+        synthetic_surveys(1, np.random.default_rng(seed)),
+        walks=7,
+        city=CitySettings(blocks=2, spacing_m=120),
+        walk=WalkSettings(duration_s=200, duration_spread=0, pace_mps=7, rate_hz=1),
+        radio=RadioSettings(range_m=0.1),  # so only the macro network is heard
+        macro=MacroSettings(),
+        seed=seed,
+    )
+    *survey, drive = campaign.log.devices.items()
+    beam_map = calibrate(ReportLog(dict(survey))).beam_map
+    result = track(ReportLog(dict([drive])), beam_map=beam_map, seed=seed)
+    with claim_folder(folder) as staging:
+        beam_map.save(staging / "powers.map")
+        write_track(result, staging / "powers-track.csv")
+    return evaluate(result, FixLog({drive[0]: campaign.truth.devices[drive[0]]}))
 
 
 def csi_demo(folder: PathLike, seed: int = 0) -> Floats:

@@ -33,6 +33,7 @@ class Trial(NamedTuple):
     reports: Reports
     time_s: Floats
     place_m: Points
+    covered: NDArray[np.bool_]  # by other passes
 
 
 def with_accuracy(radio: RadioMap, study: Study, recordings: Sequence[Recording]) -> RadioMap:
@@ -80,35 +81,36 @@ def _trials(study: Study, recordings: Sequence[Recording]) -> Iterator[Trial]:
         reports = reports[fold[rows][np.searchsorted(time_s, reports.time_s, "right") - 1] == held_out]
         settled_s = time_s[0] + min(_SETTLING_SHARE * (time_s[-1] - time_s[0]), _SETTLING_S)
         scan = rows[np.maximum(np.searchsorted(time_s, path.time_s, "right") - 1, 0)]
-        scored = (
-            (path.time_s >= settled_s) & (path.time_s <= reports.time_s[-1]) & covered[scan] & (fold[scan] == held_out)
-        )
+        scored = (path.time_s >= settled_s) & (path.time_s <= reports.time_s[-1]) & (fold[scan] == held_out)
         if scored.any():
-            yield Trial(int(held_out), reports, path.time_s[scored], path.place_m[scored])
+            yield Trial(int(held_out), reports, path.time_s[scored], path.place_m[scored], covered[scan[scored]])
 
 
 def _errors(radio: RadioMap, trial: Trial, smoothed: bool) -> Floats:
-    """[(error, the cloud's radius), moment]."""
+    """[(error, the cloud's radius, whether covered), moment]."""
     (outcome,) = track_devices(radio_model(radio, smoothed), [Device(trial.reports, ())], smoothed, seed=0)
     if isinstance(outcome, str):
-        return np.empty((2, 0))
+        return np.empty((3, 0))
     rows = outcome.rows[np.maximum(np.searchsorted(outcome.rows[:, TIME], trial.time_s + SCAN_S) - 1, 0)]
     east_m, north_m = radio.frame.to_local(rows[:, LAT], rows[:, LON])
-    return np.stack([np.abs(east_m + 1j * north_m - trial.place_m), rows[:, RADIUS]])
+    return np.stack([np.abs(east_m + 1j * north_m - trial.place_m), rows[:, RADIUS], trial.covered])
 
 
 def _accuracy(found: list[Floats], radio: RadioMap, by_pass: bool) -> Accuracy:
-    """The scale and bias that give the smallest radii which hold, within limits that a few passes cannot move."""
-    error_m, cloud_m = np.concatenate([np.empty((2, 0)), *found], axis=1)
+    """The scale and bias that give the smallest radii which hold, within limits that a few passes cannot move.
+
+    The radius must hold where passes leave the others' ground too, since later journeys will do so as often.
+    """
+    error_m, cloud_m, covered = np.concatenate([np.empty((3, 0)), *found], axis=1)
     least_bias_m = 0.0 if by_pass else params.UNCHECKED_BIAS_M
-    if len(error_m) < LEAST_SCANS:
+    if covered.sum() < LEAST_SCANS:
         bias_m = max(params.UNCHECKED_BIAS_M, 2 * radio.smoothing.along_m)
         return Accuracy(
             radius_scale=params.RADIUS_SCALES[-1], bias_m=bias_m, lost_radius_m=2 * params.LOST_RADII * bias_m
         )
-    median_m, p95_m = np.percentile(error_m, [50, 95]).tolist()
+    median_m, p95_m = np.percentile(error_m[covered > 0], [50, 95]).tolist()
     choices = []
-    for scale in params.RADIUS_SCALES if by_pass else params.RADIUS_SCALES[-2:]:
+    for scale in (each for each in params.RADIUS_SCALES if by_pass or each >= params.UNCHECKED_RADIUS_SCALE):
         lacking_m = np.sqrt(np.maximum(error_m**2 - (scale * cloud_m) ** 2, 0))
         bias_m = min(float(np.quantile(lacking_m, params.HELD_OUT_COVERAGE)), params.MOST_BIAS_MEDIANS * median_m)
         radius_m = np.hypot(scale * cloud_m, bias_m := max(bias_m, least_bias_m, 1e-3))

@@ -55,6 +55,8 @@ def study_survey(
         raise InputError(f"{source}: no report has a position; the log needs lat and lon columns, or give --fixes")
     middle = np.argsort(lat)[len(lat) // 2]
     frame = earlier.frame if earlier else LocalFrame(round(float(lat[middle]), 2), round(float(lon[middle]), 2))
+    if not earlier and max(np.ptp(frame.to_local(lat, lon), axis=1)) < _LEAST_TRAVEL_M:
+        raise InputError(f"{source}: its positions never change; survey by walking or driving with GNSS on")
     named = Transmitters.of([each.reports for each in recordings])
     scans = gather_scans(recordings, frame, named, skipped)
     if scans is None or len(scans) < LEAST_SCANS:
@@ -72,8 +74,6 @@ def study_survey(
             f"{source}: it reaches {reach_m / 1e3:,.0f} km from the map's middle, and the limit is "
             f"{MAX_REACH_M / 1e3:,.0f} km; make a map of each region"
         )
-    if not earlier and np.abs(survey.place_m - survey.place_m[0]).max() < _LEAST_TRAVEL_M:
-        raise InputError(f"{source}: its positions never change; survey by walking or driving with GNSS on")
 
     if earlier:
         offsets_db = receiver_offsets_db(survey, spacing_m := earlier.local.spacing_m)

@@ -145,7 +145,7 @@ def _seed(
         if near >= 0 and len(graph.traffic) and uniform(key, counter + 1) > 2 * params.WRONG_WAY_SHARE:
             near &= ~1
         node = nodes[i] if i < len(nodes) else near
-        usual = 1.6
+        usual = graph.usual[0]
         if near >= 0:
             at = pose_of(graph.place, near)
             if i >= len(nodes) and (
@@ -246,7 +246,9 @@ def _travel(
             third, fourth = normal_pair(key, counter + 10)
             own[SURGE, i] = kept * own[SURGE, i] + surge * first
             if not own[SURVEYED, i]:
-                own[LOG_PACE, i] += dynamics.own_pace_drift * root_s * second * (1 if node >= 0 else 2)
+                own[LOG_PACE, i] += dynamics.own_pace_drift * root_s * second
+            if node < 0:  # or else the fastest would win, by fleeing ground on which a scan fits nowhere
+                own[LOG_PACE, i] -= min(dynamics.free_pace_rate * step_s, 1) * max(own[LOG_PACE, i] - graph.usual[0], 0)
             speed_mps = _speed_mps(own, i, habits, node, dynamics)
             left_m = step_s * speed_mps
             if node >= 0:

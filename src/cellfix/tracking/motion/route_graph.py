@@ -12,13 +12,13 @@ from cellfix.maps.radio.map import RadioMap
 from cellfix.maps.radio.routes import LOG_SPEED, LOG_SPEED_SQUARED, STOPS, TRAVEL_M
 from cellfix.maps.radio.scans import Numbers
 from cellfix.site.frame import LocalFrame
+from cellfix.tracking import params
 from cellfix.tracking.params import RouteDynamics
 
 # A node is a place and a way through it: 2 × the place, plus 1 if against the survey's direction.
 OFF_ROUTE = -1
 PACE, SPREAD, STOPS_PER_M = range(3)  # columns of `habits`; the first two are of the logarithm of speed
 EDGES = 12
-_UNKNOWN_HABITS = (1.6, 0.6, 0.002)
 
 Placing = tuple[float, float, float, float]  # a frame's origin in a map, and its east there as a unit vector
 
@@ -32,6 +32,7 @@ class RouteGraph(NamedTuple):
     place: Table
     traffic: Table
     time_sign: float
+    usual: tuple[float, float]  # the mean of the logarithm of speed, and its variance between passes at one place
     known: np.ndarray  # by node: whether its rows below are filled
     successor: Numbers  # [node, edge]
     cumulative: Table  # [node, edge]: the chance of this edge or an earlier one
@@ -48,8 +49,20 @@ def route_graph(radio: RadioMap, time_sign: float, _filled_for: RouteDynamics) -
         local.place,
         radio.traffic,
         time_sign,
+        _usual_speed(radio),
         np.zeros(nodes, bool),
         *tables,
+    )
+
+
+def _usual_speed(radio: RadioMap) -> tuple[float, float]:
+    traffic = radio.traffic[radio.traffic[:, TRAVEL_M] > 0].astype(float)
+    if not len(traffic):
+        return params.UNKNOWN_LOG_PACE, 0.0
+    travel_m, first, second = traffic[:, :STOPS].T
+    repeated_m = np.maximum(travel_m - radio.local.spacing_m, 0).sum() + 1e-9
+    return float(first.sum() / travel_m.sum()), min(
+        float(np.maximum(second - first**2 / travel_m, 0).sum() / repeated_m), 0.5
     )
 
 
@@ -115,7 +128,7 @@ def explore(graph: RouteGraph, node: int, dynamics: RouteDynamics) -> None:
             ahead = graph.time_sign * (east_m * pose[2] + north_m * pose[3]) / spacing_m
             if not 0.3 < ahead < 3:
                 continue
-            usage = np.sqrt(traffic[other, TRAVEL_M] / spacing_m + 0.01) if has_routes else 1.0
+            usage = (traffic[other, TRAVEL_M] / spacing_m + 0.01) ** dynamics.usage_exponent if has_routes else 1.0
             for against in range(2):
                 _, _, to_east, to_north = pose_of(place, 2 * other + against)
                 cosine = to_east * pose[2] + to_north * pose[3]
@@ -137,8 +150,17 @@ def explore(graph: RouteGraph, node: int, dynamics: RouteDynamics) -> None:
         weight[edge] += weight[edge - 1]
     for edge in range(EDGES):
         graph.cumulative[node, edge] = weight[edge] / weight[-1] if weight[edge] < weight[-1] else 1
-    habits[PACE], habits[SPREAD], habits[STOPS_PER_M] = _UNKNOWN_HABITS
-    if travel_m > 1e-6:
-        habits[PACE], habits[STOPS_PER_M] = first / travel_m, stops / (travel_m + spacing_m)
-        habits[SPREAD] = np.sqrt(max(second / travel_m - (first / travel_m) ** 2, 0.0) + dynamics.speed_spread**2)
+    # The speeds here, drawn toward the whole map's by as much as passes differ and few came this way.
+    passes, (usual, variance), worth = (
+        travel_m / (2 * graph.smoothing.along_m),
+        graph.usual,
+        dynamics.usual_spread_passes,
+    )
+    pace = first / (travel_m + 1e-9)
+    own_variance = max(second / (travel_m + 1e-9) - pace**2, 0.0)
+    habits[PACE] = usual + (pace - usual) * passes / (passes + variance + 1e-3)
+    habits[SPREAD] = np.sqrt(
+        (passes * own_variance + 2 * worth * variance) / (passes + worth) + dynamics.speed_spread**2
+    )
+    habits[STOPS_PER_M] = stops / (travel_m + spacing_m)
     graph.known[node] = True

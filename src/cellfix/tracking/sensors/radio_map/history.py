@@ -88,7 +88,7 @@ class History:
                 full = len(rows) == params.RADIO_TRACKED_CELLS
                 rows[cell] = rows.pop(next(iter(rows))) if full else RESIDUALS + len(rows)
             rows[cell] = rows.pop(cell)
-            shape = model.shape_exponent * self.novelty(cell, now, model.shape_spacings * spacing_m)
+            shape = model.shape_exponent * self.novelty(cell, now, model.shape_lengths * fading.correlation_m)
             level = (
                 crowding * model.level_exponent * self.novelty(cell, now, model.level_spacings * spacing_m) * measured
             )

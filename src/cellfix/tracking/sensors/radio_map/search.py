@@ -8,6 +8,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from cellfix.maps.radio.map import RadioMap
+from cellfix.maps.radio.routes import TRAVEL_M
 from cellfix.maps.radio.transmitters import Name
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
@@ -43,7 +44,8 @@ def search_map(
     own[OFFSET_DB2] = offset_db2
     for scan in scans:
         weigh_scan(reader, reader.read(2 * places), own, np.zeros_like(fit), fit, scan, model.degrees_of_freedom)
-    normalise(f32(params.RADIO_SEARCH_EXPONENT) * fit, fit)
+    usage = np.log(radio.traffic[places, TRAVEL_M] + 0.1 * radio.local.spacing_m) if len(radio.traffic) else 0
+    normalise((params.RADIO_SEARCH_EXPONENT * fit + model.search_usage_exponent * usage).astype(f32), fit)
     places = places[np.searchsorted(np.cumsum(fit, dtype=float)[:-1], random.random(count))]
 
     against = random.random(count) < (params.WRONG_WAY_SHARE if len(radio.traffic) else 0.5)

@@ -80,6 +80,7 @@ class RadioMapSensor(Sensor):
         self._in_sheet: dict[tuple[int, int], bool] = {}  # by PCI and carrier
         self._changes = NetworkChanges(model.outlier_share)
         self._offset_db = self._settled_offset_db = 0.0
+        self._unsurveyed_m = 0.0  # how far the device may have gone beyond what the cloud shows
         self._last_scans: Scans = {}
 
     def takes(self, measurement: Any) -> bool:
@@ -87,7 +88,7 @@ class RadioMapSensor(Sensor):
 
     def attach(self, particles: Particles) -> None:
         self._rows, self._history = particles.add_rows(OWN_ROWS), History(self.radio, self._model)
-        self._travelled_m = self._off_map_m = self._off_map_share = 0.0
+        self._travelled_m = self._off_map_share = 0.0
         self._scans: Scans = {}
         self._by_bearing: set[Cell] = set()
         self._count, self._bearing_s = 0, -math.inf
@@ -132,7 +133,7 @@ class RadioMapSensor(Sensor):
             yield self._close_scan(particles)
         travel_m = particles.predicted.speed_mps * (time_s - particles.time_s)
         self._travelled_m += travel_m
-        self._off_map_m += travel_m
+        self._unsurveyed_m += params.OFF_MAP_GROWTH * self._astray * travel_m
         drift_db2 = self._model.offset_drift_db**2 * travel_m / self.radio.local.spacing_m
         particles.state[self._rows][OFFSET_DB2] += drift_db2
 
@@ -156,8 +157,7 @@ class RadioMapSensor(Sensor):
             return NO_HINTS
         if self._has_bearings(particles):
             return Hints(bias_m=self._bias_m * (1 - self._off_map_share))
-        unsurveyed_m = self.radio.regional.spacing_m + params.OFF_MAP_GROWTH * self._off_map_m
-        return Hints(bias_m=math.hypot(self._bias_m, self._off_map_share * unsurveyed_m))
+        return Hints(bias_m=math.hypot(self._bias_m, self._unsurveyed_m))
 
     def findings(self) -> Iterator[Finding]:
         if abs(offset_db := self._settled_offset_db) > params.NOTABLE_OFFSET_DB:
@@ -166,6 +166,11 @@ class RadioMapSensor(Sensor):
         for cell in sorted(self._changes.changed):
             identity = f"PCI {cell[PCI]}" if cell[PCI] != UNKNOWN else f"cell {cell[CELL_ID]}"
             yield Finding("changed-cell", f"{RATS[cell[RAT]]} {identity} contradicts the map", value=cell[PCI])
+
+    @property
+    def _astray(self) -> float:
+        """From 0 on surveyed ground to 1 when half the cloud is off it."""
+        return min(2 * self._off_map_share, 1.0)
 
     def _gives_bearing(self, beam: Beam) -> bool:
         if self._world is None or beam.rat != "NR" or UNKNOWN in (beam.pci, beam.ssb):
@@ -218,14 +223,19 @@ class RadioMapSensor(Sensor):
         particles.state[self._rows] = weighed.own
         normalise(particles.log_weight, weight := np.empty_like(particles.weight))
         self._offset_db, self._off_map_share = float(weight @ weighed.own[OFFSET_DB]), float(weight @ weighed.off_map)
-        self._off_map_m *= min(2 * self._off_map_share, 1) ** novelty
+        # Some surveyed place fits a few scans by chance, so a cloud that comes back must earn its radius.
+        self._unsurveyed_m = max(
+            self._unsurveyed_m * math.exp(-(1 - self._astray) * novelty / params.OFF_MAP_MEMORY_SCANS),
+            self._astray * params.OFF_MAP_RADII * particles.predicted.radius95_m,
+            self._off_map_share * self.radio.regional.spacing_m,
+        )
         settling = novelty * (1 - self._off_map_share) / params.OFFSET_SETTLING_SCANS
         self._settled_offset_db += settling * (self._offset_db - self._settled_offset_db)
         self._changes.note(weighed.ratios, novelty * (1 - self._off_map_share))
         self._history.record(self._scans, now, weighed.rows)
         self._last_scans, self._scans, self._by_bearing, self._count, self._weighed = self._scans, {}, set(), 0, None
         if self._has_bearings(particles):
-            self._off_map_m = 0.0
+            self._unsurveyed_m = 0.0
             return Evidence(replay=())
         off_map_log_odds = model.off_route_log_odds * novelty * (2 * self._off_map_share - 1)
         lost_log_odds = max(model.lost_margin * novelty - over_chance, off_map_log_odds)
