@@ -1,11 +1,11 @@
 """Track the fixed suites in ../shared/bench with the command, and score them with their referee."""
 
 import argparse
+import os
 import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -19,10 +19,11 @@ VARIANTS = {
 
 
 def cellfix(*arguments):
-    start_s = time.perf_counter()
+    """The CPU seconds that the command took, and what it printed."""
+    start_s = sum(os.times()[2:4])
     words = [sys.executable, "-m", "cellfix", *map(str, arguments)]
     said = subprocess.run(words, check=True, capture_output=True, text=True).stdout
-    return time.perf_counter() - start_s, said
+    return sum(os.times()[2:4]) - start_s, said
 
 
 def run_suite(suite, variants, folder):
@@ -54,7 +55,7 @@ def main():
     parser.add_argument("suites", nargs="*", help="names of suites; all by default")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     arguments = parser.parse_args()
-    print("| Suite | Variant | Figures | Devices with findings | Time (s) | Targets |\n" + "|---" * 6 + "|")
+    print("| Suite | Variant | Figures | Devices with findings | CPU (s) | Targets |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for suite in [
             sheet.parent

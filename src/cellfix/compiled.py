@@ -14,14 +14,18 @@ import numpy as np
 from numba import config, njit
 from numba.core.caching import FunctionCache
 
-inlined: Any = njit(fastmath=True, error_model="numpy", forceinline=True)
+# All are inlined into their callers. Each caller otherwise carries its own copy, rounded in its own way, and the first
+# copy to be loaded serves them all: a fresh compile and a cached one would give different tracks.
+_OPTIONS: Any = {"fastmath": True, "error_model": "numpy", "forceinline": True, "no_cfunc_wrapper": True}
+inlined: Any = njit(**_OPTIONS)
 # For one that is passed arrays and makes none. Counting their references would cost more than its work.
-borrowing: Any = njit(fastmath=True, error_model="numpy", forceinline=True, _nrt=False)  # type: ignore[call-overload]
+# Only compiled code can call it.
+borrowing: Any = njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a hot loop on first use, and keep the result on disk if there is anywhere to."""
-    dispatcher: Any = njit(nogil=True, fastmath=True, error_model="numpy")(function)
+    dispatcher: Any = njit(**_OPTIONS, nogil=True)(function)
     for open_cache in (_Cache, _temporary_cache):
         with suppress(RuntimeError, OSError):
             dispatcher._cache = open_cache(function)

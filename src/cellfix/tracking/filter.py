@@ -41,6 +41,7 @@ class Filter:
 
     particles: Particles | None
     _starts: int
+    _scattered_s: float
     _challenge: float
 
     def __init__(self, model: Model, seed: int, time_sign: float = 1.0, record: bool = False) -> None:
@@ -206,33 +207,42 @@ class Filter:
         hints, particles.predicted = self.hints(particles), last
         if math.hypot(last.east_m, last.north_m) > model.scales.frame_reach_m:
             self.move_frame(particles, LocalFrame(*particles.frame.place(last.east_m, last.north_m)))
-        if particles.normalise() < model.scales.resample_below:
-            particles.resample(model.motion.stops)
+        count = self._count_for(last, time_s)
+        if particles.normalise() < model.scales.resample_below or count > particles.count:
+            particles.resample(model.motion.stops, count)
         model.motion.predict(particles, step_s, hints)
         particles.time_s, particles.predicted, self._summary = time_s, particles.predicted.after(step_s), None
         for prior in model.priors:
             prior.weigh(particles, step_s, last.speed_mps * step_s)
+
+    def _count_for(self, cloud: Summary, time_s: float) -> int:
+        settled = (
+            cloud.radius95_m < params.SETTLED_RADIUS_M
+            and cloud.speed_mps < params.WALK.top_speed_mps
+            and time_s - self._scattered_s > params.SETTLED_AFTER_S
+        )
+        return int(self.model.scales.particles * (self.model.scales.settled_share if settled else 1))
 
     def _search(self, particles: Particles, sensor: Sensor, measurement: Any, weight: float) -> None:
         """Keep some of the cloud, spread some, and put the rest where the sensor says.
 
         A `weight` below 1 is all that the new particles get, and later measurements decide.
         """
-        random, spread_m = particles.random, self.model.scales.search_spread_m
-        places = sensor.propose(measurement, particles.count, random, particles)
+        random, spread_m, count = particles.random, self.model.scales.search_spread_m, self.model.scales.particles
+        places = sensor.propose(measurement, count, random, particles)
         if isinstance(places, str):
             return
         if weight < 1:
-            if places.frame != particles.frame or places.position_m.shape[1] == particles.count:
+            if places.frame != particles.frame or places.position_m.shape[1] == count:
                 return
-        elif places.position_m.shape[1] == particles.count:
+        elif places.position_m.shape[1] == count:
             self.start(measurement.time_s, places, random)
             return
         if places.frame != particles.frame:
             self.move_frame(particles, places.frame)
         if spread_m:
             spread = random.choice(
-                particles.count, (particles.count - places.position_m.shape[1]) // (2 if weight == 1 else 8)
+                particles.count, (count - places.position_m.shape[1]) // (2 if weight == 1 else 8)
             )
             nearby_m = particles.state[[EAST, NORTH]][:, spread] + random.normal(0, spread_m, (2, len(spread)))
             places = places._replace(position_m=np.concatenate([places.position_m, nearby_m], axis=1))
@@ -242,7 +252,8 @@ class Filter:
         """Replace random particles with new ones."""
         self._flush(particles)
         particles.normalise()
-        particles.resample()
+        particles.resample(count=self.model.scales.particles)
+        self._scattered_s = particles.time_s
         state = np.zeros((len(particles.state), places.position_m.shape[1]), np.float32)
         state[[EAST, NORTH]] = places.position_m
         for part in self.model.parts:

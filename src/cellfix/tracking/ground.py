@@ -142,14 +142,14 @@ def sight_lines(depth_m: Column, east_m: float, north_m: float, reach_m: Column)
             (HALF_SIDE_M - np.sign(step_x) * east_m) / (abs(step_x) + 1e-9),
             (HALF_SIDE_M - np.sign(step_y) * north_m) / (abs(step_y) + 1e-9),
         )
-        for distance in range(int(min(leaves_m, SIDE))):
-            opaque = (
-                depth_m[square(f32(east_m + distance * step_x), f32(north_m + distance * step_y))]
-                > params.OPAQUE_DEPTH_M
-            )
+        distance = 0
+        while distance < min(leaves_m, SIDE):
+            inside_m = depth_m[square(f32(east_m + distance * step_x), f32(north_m + distance * step_y))]
+            opaque = inside_m > params.OPAQUE_DEPTH_M
             if opaque and left_own_building and wall < 0:
                 wall, reach_m[angle] = distance, min(reach_m[angle], distance)
             elif wall >= 0 and (not opaque or distance > wall + params.OPEN_ROOF_M):
                 reach_m[angle] = distance - 1 if not opaque and reach_m[angle] == wall else reach_m[angle]
                 break
             left_own_building |= not opaque
+            distance += max(int(inside_m), 1)  # no wall is nearer than that

@@ -45,6 +45,7 @@ def default_model(world: World, motion: str, smoothed: bool) -> Model:
     priors += [RoutePrior(world)] if world.has_routes else []
     scales = Scales(
         particles=params.SMOOTHING_PARTICLES if smoothed else params.PARTICLES,
+        settled_share=params.SETTLED_SHARE,
         top_speed_mps=params.USUAL_TOP_SPEED_MPS,
         live_radius=params.LIVE_RADIUS * world.radius_scales[0].item(),
         smoothed_radius=params.SMOOTHED_RADIUS * world.radius_scales[1].item(),

@@ -15,6 +15,7 @@ class Scales:
     """The sizes that the filter and smoother take from a model. The defaults suit errors of a few metres."""
 
     particles: int = params.PARTICLES
+    settled_share: float = 1.0  # of them, which a narrow and slow cloud makes do with
     resample_below: float = params.RESAMPLE_BELOW
     median_near_m: float = params.MEDIAN_NEAR_M  # infinite for the mean
     frame_reach_m: float = params.FRAME_REACH_M

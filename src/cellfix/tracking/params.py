@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 PARTICLES = 12288
 SMOOTHING_PARTICLES = 24576  # a product of two clouds needs both their tails
+SETTLED_SHARE = 0.375  # of them, for a cloud that is narrow, slow, and has had no new particles lately
+SETTLED_RADIUS_M = 25.0
+SETTLED_AFTER_S = 20.0
 RESAMPLE_BELOW = 0.35  # effective share of the particles
 MEDIAN_NEAR_M = 2.0  # the geometric median treats particles this near as a mean would
 FRAME_REACH_M = 120.0  # the frame's origin follows the device this closely
@@ -204,6 +207,7 @@ USUAL_SLIP_LOG_ODDS = 1.5  # for one that comes from leap seconds
 # Beams by angle
 
 STRIDE_M = (0.7, 1.4)  # of travel between steps, live and smoothed
+STICKY_BELOW = 0.3  # the chance of a fresh draw, below which a held beam counts at steps only
 BRISK_MPS = 2.0  # slower devices get steps as often as at this speed
 SWEEP_S = 0.05  # a scanner stamps the beams of one sweep a few milliseconds apart
 BEAM_OUTLIER_SHARE = 0.06
@@ -252,7 +256,7 @@ NAMED_COMMON_ERROR_DEG = 7.0
 
 # Sites heard and silent
 
-DETECTION_INTERVAL_M = 1.4  # between updates
+DETECTION_INTERVAL_M = 2.8  # between updates
 DETECTION_NEAR_S = 0.25  # a report this soon after a step says that the site is heard from there
 DETECTION_INTERVAL_S = 0.35  # at least
 DETECTION_DECORRELATION_M = 5.88  # fitted ×1.3; a site's being heard is a fresh observation after this much travel

@@ -10,7 +10,7 @@ from numpy import uint32 as u32
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from cellfix.compiled import kernel
+from cellfix.compiled import borrowing, kernel
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking.vector_math import Column, Indices, exp
 
@@ -46,7 +46,7 @@ class Particles:
     """Float32 rows in a frame that travels with them, their random numbers, and the scratch space that a step needs.
 
     Measurements add to `log_weight`. `weight` is its normalised form as of the last call to `normalise`, which is
-    before the present time's measurements. `state` is a new array after each resampling, so keep no view of it.
+    before the present time's measurements. Resampling replaces the arrays and may change `count`, so keep neither.
     """
 
     def __init__(
@@ -58,18 +58,22 @@ class Particles:
         seed: int,
         time_sign: float = 1.0,
     ) -> None:
-        self.count, self.frame, self.random = count, frame, random
+        self.frame, self.random = frame, random
         self.time_sign = time_sign  # -1 when times, and so velocities, are negated for a backward pass
         self.time_s = self.updated_s = time_s  # of the state, and of the last measurement used
         self.predicted = Summary(*[0.0] * len(Summary._fields))  # before the present time's measurements
         self.state = np.zeros((BASE_ROWS, count), f32)
+        self._keys = Random(seed)
+        self._allocate(count, BASE_ROWS)
+
+    def _allocate(self, count: int, rows: int) -> None:
+        self.count = count
         self.log_weight = np.zeros(count, f32)
         self.weight = np.full(count, 1 / count, f32)
         self.index = np.zeros(count + 1, u32)
         self.scratch = np.zeros((2, count), f32)
-        self._spare = self.state.copy()
+        self._spare = np.zeros((rows, count), f32)
         self._sample: tuple[Column, Column] | None = None
-        self._keys = Random(seed)
 
     def key(self) -> int:
         """A key for a compiled loop's random numbers."""
@@ -111,10 +115,17 @@ class Particles:
         self._sample = None
         return normalise(self.log_weight, self.weight) / self.count
 
-    def resample(self, stops: bool = True) -> None:
-        """Resample systematically by `weight`. Without `stops`, MOVING and STATIC must not vary by particle."""
-        draw(self.state, self.weight, self._keys.random(), self.index, self._spare, MOVING if stops else BASE_ROWS)
-        self.state, self._spare = self._spare, self.state
+    def resample(self, stops: bool = True, count: int | None = None) -> None:
+        """Resample systematically by `weight`, to another `count` if given.
+
+        Without `stops`, MOVING and STATIC must not vary by particle.
+        """
+        state, weight = self.state, self.weight
+        if resized := (count := count or self.count) != self.count:
+            self._allocate(count, len(state))
+        first_row = MOVING if stops or resized else BASE_ROWS
+        draw(state, weight, self._keys.random(), self.index, self._spare, first_row)
+        self.state, self._spare = self._spare, self._spare.copy() if resized else state
         self.log_weight.fill(0)
         self.weight.fill(1 / self.count)
 
@@ -151,7 +162,7 @@ def _take_sample(state: Column, weight: Column, count: int) -> tuple[Column, Col
     return sample, sample_weight
 
 
-@kernel
+@borrowing
 def _largest(values: Column) -> f32:
     # Integer maxima vectorise, and float ones do not. Rounding costs nothing here.
     peak = np.int32(-(2**31))
@@ -221,7 +232,7 @@ def summarise(state: Column, weight: Column, near_m: float, squared: Column) -> 
     return x, y, x_mps, y_mps, xx, xy, yy, f32(radius), speed, static_share
 
 
-@kernel
+@borrowing
 def _quantile95(values: Column, weight: Column, mean: f32) -> f32:
     """Bisect on a log scale. By Markov's inequality the answer is at most 20 times the mean."""
     low, high = mean * f32(0.02), mean * f32(20)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
 
-from cellfix.compiled import borrowing, inlined, kernel
+from cellfix.compiled import borrowing, kernel
 from cellfix.site.frame import Floats
 from cellfix.tracking import params
 from cellfix.tracking.ground import NO_DIRECTION, square
@@ -61,7 +61,7 @@ def coast(state: Column, own: Column, step_s: float, on_foot: Noise, on_wheels: 
         north[i] += width * (f32(np.int32(bits >> u32(16))) * f32(2.0**-16) - f32(0.5))
 
 
-@inlined
+@borrowing
 def _along_street(heading: float, street: float, within: float) -> float:
     """The street's direction nearest to `heading`, if it has one and it is that close."""
     offset = street - heading - f32(np.pi) * np.rint((street - heading) * f32(1 / np.pi))
@@ -72,7 +72,7 @@ def _along_street(heading: float, street: float, within: float) -> float:
 def align(state: Column, share: float, direction: Column, key: int) -> None:
     """Turn this share of the particles along their street, if they nearly go that way."""
     count = state.shape[1]
-    chosen = np.empty(int(min(share, 1.0) * count + uniform(key, 0)), np.uint32)
+    chosen = np.empty(int(min(share, 1.0) * count + uniform(key, 3 * count + 3)), np.uint32)
     picked = np.empty((3, len(chosen)), f32)
     east_mps, north_mps, street, every = picked[0], picked[1], picked[2], f32(count / max(len(chosen), 1))
     for slot in range(len(chosen)):
@@ -91,7 +91,7 @@ def align(state: Column, share: float, direction: Column, key: int) -> None:
             state[EAST_MPS, i], state[NORTH_MPS, i] = east_mps[slot], north_mps[slot]
 
 
-@inlined
+@borrowing
 def _toward(heading: float) -> tuple[f32, f32]:
     return unit_vector(f32(heading) / TURN)
 
@@ -122,7 +122,7 @@ def manoeuvre(
     key: int,
 ) -> int:
     """Give a few particles an event each, and return how many are vehicles. `rates` is [on foot or wheels, event]."""
-    count, vehicles, counter, is_vehicle = state.shape[1], 0, 0, own[VEHICLE]
+    count, vehicles, counter, is_vehicle = state.shape[1], np.int64(0), np.int64(0), own[VEHICLE]
     for i in range(count):
         index[vehicles] = i
         vehicles += is_vehicle[i] > 0
@@ -135,7 +135,7 @@ def manoeuvre(
             if reached >= (vehicles if mode else count):
                 break
             i = int(np.int32(index[int(reached)])) if mode else int(reached)
-            event, left = 0, uniform(key, counter + 1) * total
+            event, left = np.int64(0), uniform(key, counter + 1) * total
             for each in range(_SWITCH):
                 left -= rates[mode, each]
                 event += left >= 0

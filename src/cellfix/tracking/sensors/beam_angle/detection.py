@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.compiled import kernel
+from cellfix.compiled import borrowing, kernel
 from cellfix.site.frame import Floats
 from cellfix.tracking import params
 from cellfix.tracking.ground import SIGHT_ANGLES
@@ -36,6 +36,7 @@ class DetectionModel:
     heard_hidden: float = 0.5
     expected_hidden: float = 5.0
     _unapplied: float = 0.0
+    _observations: float = 0.0
 
     def __post_init__(self) -> None:
         self._refresh()
@@ -66,11 +67,12 @@ class DetectionModel:
             self.heard_hidden += exponent * heard
             self.expected_hidden += exponent * float(self.in_sight[at])
         self._unapplied += exponent
-        if self._unapplied > 3:
+        self._observations += exponent
+        if self._unapplied > min(3 + self._observations / 10, 20):
             self._refresh()
 
 
-@kernel
+@borrowing
 def _fill_entries(state: Column, place: tuple[float, float], last_seen: Indices, index: Indices) -> None:
     """Each particle's place in the table of chances: its range, and whether the site sees it."""
     east, north, x, y = state[EAST], state[NORTH], f32(place[0]), f32(place[1])

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.compiled import kernel
+from cellfix.compiled import borrowing, kernel
 from cellfix.maps.map import ANGLE_COUNT
 from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, STATIC, Particles
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
@@ -58,7 +58,7 @@ class PanelLikelihood:
         turn_shares = self.site.turn_shares if self.site else _AS_LISTED
         scalars, place = (*tempering, sharp_share, tables.by_chance[ssb]), _place(self.panel, tables, lead_s)
         return _gather(
-            *sample, particles.index, place, tables.probability, ssb, tables.edges, turn_shares, scalars, self.gain
+            *sample, particles.index, place, tables.probability[ssb], tables.edges, turn_shares, scalars, self.gain
         )
 
     def apply(self, particles: Particles, log_weight: Column) -> None:
@@ -69,7 +69,7 @@ class PanelLikelihood:
         return time_s - particles.time_s + particles.time_sign * self.panel.beam_map.lead_s
 
 
-@kernel
+@borrowing
 def _fill_entries(state: Column, place: Place, index: Indices) -> None:
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
     moving, lead = state[MOVING], f32(place[5])
@@ -100,7 +100,6 @@ def _gather(
     index: Indices,
     place: Place,
     table: Column,
-    ssb: int,
     edges: Column,
     turn_shares: Column,
     scalars: tuple[float, ...],
@@ -109,7 +108,7 @@ def _gather(
     fresh, exponent, sector_exponent = f32(scalars[0]), f32(scalars[1]), f32(scalars[2])
     stray, confirmed_exponent, sharp_share = f32(scalars[3]), f32(scalars[4]), f32(scalars[5])
     averaged = np.empty((3, len(gain)), f32)
-    average_tables(table[ssb], edges, turn_shares, scalars[6], averaged)
+    average_tables(table, edges, turn_shares, scalars[6], averaged)
     probability, sharp, soft = averaged[0], averaged[1], averaged[2]
     for entry in range(len(gain)):
         sector = soft[entry] + sharp_share * (sharp[entry] - soft[entry])

@@ -27,7 +27,7 @@ class Site:
     ground: Ground
     panels: list["Panel"] = field(default_factory=list)
 
-    @property
+    @cached_property
     def key(self) -> int:
         """The same in every frame."""
         return self.panels[0].row

@@ -19,6 +19,7 @@ class Link:
     """One cell's recent reports."""
 
     time_s: float
+    passed_s: float = -math.inf  # of the last report that was passed over
     last: int = -1
     held: int = -1  # the latest beam reported twice running
     last_chance: float = 0.0  # how likely the cloud found `last`
@@ -58,6 +59,15 @@ class Persistence:
         """Whether this report only restates one that was just used."""
         link = self.links.get(row)
         return link is not None and link.last == ssb and time_s - link.time_s < within_s
+
+    def passes_over(self, row: int, ssb: int, time_s: float) -> bool:
+        """Whether to leave this report to the next, since it only holds a beam that seldom changes."""
+        link = self.links.get(row)
+        if link is None or not link.last == link.held == ssb or time_s - link.time_s > 4 * self.interval_s:
+            return False
+        if sticky := self.fresh_chance(time_s - max(link.time_s, link.passed_s), self.paces) < params.STICKY_BELOW:
+            link.passed_s = time_s
+        return sticky
 
     def fresh_chance(self, gap_s: float, paces: float) -> float:
         """The chance that a moving device's beam is chosen anew within this time."""
@@ -108,12 +118,12 @@ class Persistence:
         Returns the chance that it was a fresh draw, and the log odds that it gives for a static device.
         """
         gap_s, last, held = time_s - link.time_s, link.last, link.held
-        fresh = self.fresh_chance(gap_s, self.paces)
+        fresh, silent_s = self.fresh_chance(gap_s, self.paces), min(gap_s, time_s - link.passed_s)
         change = fresh * (1 - link.last_chance)
         link.time_s, link.last = time_s, ssb
         # The rate is that of a moving device, so a stop must teach nothing about it.
         moving = (
-            (1 - device.static_share) * (self.static_s < params.LEARNS_UNTIL_STATIC_S) * (gap_s < 3 * self.interval_s)
+            (1 - device.static_share) * (self.static_s < params.LEARNS_UNTIL_STATIC_S) * (silent_s < 3 * self.interval_s)
         )
         if moving:
             link.exposure_s += gap_s * self.paces * (1 - link.last_chance) * moving
@@ -121,8 +131,8 @@ class Persistence:
         if last < 0:
             link.held, link.draws, self.static_s = ssb, 1.0, 0.0
             return 1.0, 0.0
-        if gap_s > 0 and abs(gap_s - self.interval_s) > 1e-3 * gap_s:
-            self.interval_s *= min(max(gap_s / self.interval_s, 0.5), 2) ** 0.05
+        if silent_s > 0 and abs(silent_s - self.interval_s) > 1e-3 * silent_s:
+            self.interval_s *= min(max(silent_s / self.interval_s, 0.5), 2) ** 0.05
         if ssb not in (last, held):
             kept = math.exp(-link.exposure_s / params.RATE_MEMORY_S)
             self.changes = kept * self.changes + moving

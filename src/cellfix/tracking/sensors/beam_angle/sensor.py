@@ -103,8 +103,15 @@ class BeamAngleSensor(BearingSensor):
             self._near_s = beam.time_s
         elif beyond > 1 and self._hears_near_cells(beam):
             return skip(TOO_FAR)
-        plain = isinstance(beam, Beam) and math.isnan(beam.rsrp_dbm)
-        return _REPEAT if plain and self._repeats(panel, beam) else None
+        if not (isinstance(beam, Beam) and math.isnan(beam.rsrp_dbm)):
+            return None
+        if self._repeats(panel, beam):
+            return _REPEAT
+        between_steps = params.SWEEP_S < beam.time_s - particles.time_s <= self.stride_s
+        if between_steps and self.persistence.passes_over(panel.row, beam.ssb, beam.time_s):
+            self._sites.hear(panel.row, beam.time_s, particles.time_s)
+            return _REPEAT
+        return None
 
     def weigh_beam(self, particles: Particles, panel: Panel, beam: Beam | TemperedBeam) -> Evidence:
         if panel.row in self.world.all_round:  # its beam says nothing, but to hear it is to be near it

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.compiled import kernel
+from cellfix.compiled import borrowing, kernel
 from cellfix.maps.map import ANGLE_COUNT
 from cellfix.tracking import params
 from cellfix.tracking.findings import Finding
@@ -67,7 +67,8 @@ class SheetErrors:
         if site.unapplied > (0.5 if site.shares[LISTED] < 0.99 else 3):
             priors = params.TURNED_SITE_SHARE, params.MISPLACED_SITE_SHARE, params.SHEET_WORTH_SITES
             arrays = site.log_likelihood, site.for_common, site.turn_shares, site.shares, self._log_common, self._faults
-            self.common_turn, site.unapplied = _infer(*arrays, priors, params.SITE_AZIMUTH_ERROR_DEG / TURN_DEG), 0.0
+            _infer(*arrays, priors, params.SITE_AZIMUTH_ERROR_DEG / TURN_DEG)
+            self.common_turn, site.unapplied = int(self._log_common.argmax()), 0.0
         return site
 
     def misplaced_share(self, key: int) -> float:
@@ -126,7 +127,7 @@ def learn(
             for turn in range(TURNS):
                 heard[turn] += share * heard_from[turn]
                 both[turn] += share * both_from[turn]
-    any_heard, any_both = heard.mean(), both.mean()
+    any_heard, any_both = heard.sum() / f32(TURNS), both.sum() / f32(TURNS)
     for turn in range(TURNS):
         gain[turn] = beam_exponent * log(f32(both[turn] / heard[turn] * any_heard / any_both))
         gain[turn] += sector_exponent * log(f32(heard[turn] / any_heard))
@@ -147,8 +148,8 @@ def _infer(
     faults: Column,
     priors: tuple[float, float, float],
     error_turns: float,
-) -> int:
-    """Update the site's posterior and the common error's, and return the likeliest common turn."""
+) -> None:
+    """Update the site's posterior and the common error's."""
     peak, likelihood = log_likelihood.max(), np.empty(_HYPOTHESES, f32)
     for each in range(_HYPOTHESES):
         log_likelihood[each] = max(log_likelihood[each], peak - f32(params.MOST_SITE_LOG_ODDS))
@@ -167,7 +168,7 @@ def _infer(
     misplaced = (priors[1] * priors[2] + faults[MISPLACED]) / (priors[2] + faults.sum())
     listed, swapped = max(1 - turned - misplaced, 0.1), turned * params.SWAPPED_SHARE / 2
     any_turn = turned * (1 - params.SWAPPED_SHARE) / TURNS
-    elsewhere = misplaced * (0.8 * likelihood[TURNS:-1].mean() + 0.2 * likelihood[-1])
+    elsewhere = misplaced * (0.8 * likelihood[TURNS:-1].sum() / _MOVES_M.shape[1] + 0.2 * likelihood[-1])
     other, third, common = elsewhere + any_turn * likelihood[:TURNS].sum(), TURNS // 3, np.empty(TURNS, f32)
     for turn in range(TURNS):
         log_common[turn] -= for_common[turn]
@@ -190,10 +191,9 @@ def _infer(
     turn_shares /= shares.sum()
     shares /= shares.sum()
     faults += shares
-    return int(log_common.argmax())
 
 
-@kernel
+@borrowing
 def average_tables(probability: Column, edges: Column, turn_shares: Column, by_chance: float, averaged: Column) -> None:
     """Fill `averaged` [(beam, sharp edges, soft edges), ring × angle] with the tables' mean over the turns."""
     beam, sharp, soft, rest = averaged[0], averaged[1], averaged[2], f32(1)
@@ -213,7 +213,7 @@ def average_tables(probability: Column, edges: Column, turn_shares: Column, by_c
         beam[entry] /= soft[entry]
 
 
-@kernel
+@borrowing
 def _add_shifted(
     probability: Column, edges: Column, share: f32, averaged: Column, source: int, target: int, count: int
 ) -> None:
