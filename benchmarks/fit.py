@@ -2,7 +2,7 @@
 
 Each round scales all of them up or down at random, tracks one device with those numbers and with the opposite ones,
 and regresses the difference in loss on the signs. A number moves only as far as its slope is sure. The radius is
-calibrated last, and checked on cities that no step saw.
+calibrated last. trials.py checks the result on cities that no step saw.
 """
 
 import argparse
@@ -15,8 +15,8 @@ import trials
 from cellfix.tracking import params
 
 RADIUS = ("LIVE_RADIUS", "SMOOTHED_RADIUS", "INDEPENDENT_RADIUS")
-FIT_SEEDS, CHECK_SEEDS, WALKS = range(8), range(100, 104), 6
-COVERAGE = 0.965  # on clean inputs, which leaves room for faulty ones
+RADIUS_SEEDS = range(12)
+COVERAGE = 0.96  # on clean inputs, which leaves room for faulty ones
 LINE = re.compile(r"(\s*)(\w+) ?= ?([^,#]+?)(,?)  # fitted(?: ×([\d.]+))?.*")
 
 
@@ -35,11 +35,10 @@ def fit_round(factors, pairs, random):
     centre, signs, gains = np.log([trials.parameter(name) for name in names]), [], []
     for _ in range(pairs):
         trial, sign = random.choice(list(trials.TRIALS)), random.choice([-1, 1], len(names))
-        device = {"seeds": [int(random.choice(FIT_SEEDS))], "walks": WALKS, "only": random.integers(WALKS)}
-        losses = []
+        seed, losses = int(random.integers(trials.UNSEEN_SEEDS.start)), []
         for side in (1, -1):
             with trials.parameters(dict(zip(names, np.exp(centre + side * sign * log_factor), strict=True))):
-                losses.append(trials.run(trial, **device).loss)
+                losses.append(trials.run_one(trial, seed).loss)
         signs.append(sign)
         gains.append(np.clip(losses[0] - losses[1], -0.5, 0.5) / 2)  # one lost device must not decide
     slope, residual, *_ = np.linalg.lstsq(np.array(signs), np.array(gains))
@@ -50,18 +49,24 @@ def fit_round(factors, pairs, random):
     return dict(zip(names, np.exp(centre + step * log_factor), strict=True))
 
 
+def radius_terms(name, seed, smooth):
+    """The log error over the cloud's own radius, and the independence of the beams, from 0 to 1."""
+    plain = dict.fromkeys(RADIUS, 1.0)
+    with trials.parameters(plain):
+        bare = trials.run_one(name, seed, smooth=smooth)
+    # The radius feeds back into nothing, so a second run differs by the factor alone.
+    with trials.parameters(plain | {"INDEPENDENT_RADIUS": np.exp(-0.01)}):
+        shrunk = trials.run_one(name, seed, smooth=smooth)
+    return np.log((bare.error_m + 1e-6) / bare.radius_m), 100 * np.log(bare.radius_m / shrunk.radius_m)
+
+
 def fit_radius():
     """Quantile regression of the log error over the cloud's radius, on how independent the beams are."""
-    plain, excess, independence = dict.fromkeys(RADIUS, 1.0), {}, {}
+    excess, independence = {}, {}
     for smooth in (False, True):
-        with trials.parameters(plain):
-            bare = [trials.run(name, smooth=smooth) for name in trials.CLEAN]
-        # The radius feeds back into nothing, so a second run differs by the factor alone.
-        with trials.parameters(plain | {"INDEPENDENT_RADIUS": np.exp(-0.01)}):
-            shrunk = [trials.run(name, smooth=smooth) for name in trials.CLEAN]
-        excess[smooth] = np.concatenate([np.log((each.error_m + 1e-6) / each.radius_m) for each in bare])
-        ratios = [first.radius_m / second.radius_m for first, second in zip(bare, shrunk, strict=True)]
-        independence[smooth] = 100 * np.log(np.concatenate(ratios))
+        seeds = RADIUS_SEEDS[: len(RADIUS_SEEDS) // (1 + smooth)]
+        runs = [radius_terms(name, seed, smooth) for name in trials.CLEAN for seed in seeds]
+        excess[smooth], independence[smooth] = map(np.concatenate, zip(*runs, strict=True))
 
     def fit(log_factor):
         rest = [excess[smooth] - log_factor * independence[smooth] for smooth in (False, True)]
@@ -95,13 +100,6 @@ def main():
         )
     if not arguments.keep_radius:
         adopt(fit_radius())
-        for name in trials.CLEAN:
-            print(
-                f"{name}, unseen: live",
-                trials.run(name, CHECK_SEEDS),
-                "| smoothed",
-                trials.run(name, CHECK_SEEDS, smooth=True),
-            )
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 import argparse
 from functools import cache
 
+import numpy as np
 import trials
+from scipy.stats import sem
 
 NEVER = 1e9
 PARTS = {  # the trial in which it should matter most, and the parameters that switch it off
@@ -42,19 +44,21 @@ PARTS = {  # the trial in which it should matter most, and the parameters that s
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help="words from their names; all by default")
-    parser.add_argument("--cities", type=int, default=4)
+    parser.add_argument("--journeys", type=int, default=16)
     arguments = parser.parse_args()
-    seeds = range(100, 100 + arguments.cities)
-    with_all = cache(lambda trial: trials.run(trial, seeds))
+
+    def journeys(trial):
+        return [trials.run_one(trial, seed) for seed in trials.UNSEEN_SEEDS[: arguments.journeys]]
+
+    with_all = cache(journeys)
     print("| Part | Trial | With | Without | Loss added |\n" + "|---" * 5 + "|")
     for part, (trial, off) in PARTS.items():
         if any(word in part for word in arguments.parts or [""]):
             with trials.parameters(off):
-                without = trials.run(trial, seeds)
-            cells = [each.brief for each in (with_all(trial), without)]
-            print(
-                f"| {part} | {trial} | {' | '.join(cells)} | {without.loss - with_all(trial).loss:+.2f} |", flush=True
-            )
+                without = journeys(trial)
+            added = [first.loss - second.loss for first, second in zip(without, with_all(trial), strict=True)]
+            cells = [trials.Result.pooled(each).brief for each in (with_all(trial), without)]
+            print(f"| {part} | {trial} | {' | '.join(cells)} | {np.mean(added):+.2f} ± {sem(added):.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,9 +3,10 @@
 They share only each city's four calibration gNBs with the fixed suites: two make the map, and two the beams.
 """
 
+import argparse
 from collections import Counter
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -15,18 +16,17 @@ import numpy as np
 import cellfix
 from cellfix.evaluation.scores import errors
 from cellfix.maps.protractor import map_from_surveys
-from cellfix.maps.reports import ReportLog
 from cellfix.simulation.city import CitySettings
 from cellfix.simulation.faults import Faults, with_faults
 from cellfix.simulation.radio import RadioSettings
 from cellfix.simulation.scenario import GnssSettings, simulate
 from cellfix.simulation.walks import WalkSettings
 from cellfix.tracking import params
-from cellfix.tracking.fixes import FixLog
 from cellfix.tracking.sensors.beam_angle.tables import beam_tables
 from cellfix.workflows.calibrate import load_surveys
 
 SURVEYS = Path(__file__).resolve().parents[2] / "shared/data/ssb-survey"
+UNSEEN_SEEDS = range(10**6, 2 * 10**6)  # fitting keeps below these
 FIELD = {"blockage": 0.2, "persistence_m": 2.5, "wild_share": 0.03, "range_spread": 0.1}
 
 
@@ -73,7 +73,11 @@ class Result(NamedTuple):
     error_m: np.ndarray
     radius_m: np.ndarray
     findings: Counter  # devices with each kind
-    devices: int
+
+    @classmethod
+    def pooled(cls, results):
+        error_m, radius_m, findings = zip(*results, strict=True)
+        return cls(np.concatenate(error_m), np.concatenate(radius_m), sum(findings, Counter()))
 
     @property
     def loss(self):
@@ -94,8 +98,8 @@ class Result(NamedTuple):
     def __str__(self):
         error_m, radius_m = self.error_m, self.radius_m
         return (
-            f"{np.median(error_m):.2f} / {np.percentile(error_m, 95):.1f} m, radius {np.median(radius_m):.1f} m, "
-            f"outside {(error_m > radius_m).mean():.1%}, far {self.far_outside:.1%}"
+            f"{np.median(error_m):.2f} / {np.percentile(error_m, 95):.1f} | {np.median(radius_m):.1f} | "
+            f"{(error_m > radius_m).mean():.1%} | {self.far_outside:.1%}"
         )
 
 
@@ -125,35 +129,56 @@ def parameters(values):
 
 
 @cache
-def inputs(name, seed, walks):
-    """Each seed is another city, with Boston's beams or Charlotte's."""
-    trial = TRIALS[name]
-    surveys = load_surveys(sorted((SURVEYS / ("boston", "charlotte")[seed % 2]).glob("g[1-4].csv")))
-    surveys = surveys[::-1] if seed % 4 > 1 else surveys
-    city = {"azimuth_error_deg": 3, "skew_deg": 12 * (seed % 3), "spacing_m": 85 + 7 * (seed % 4)}
+def gnbs(number):
+    """Two of Boston's or Charlotte's surveys to draw beams from, and a map of the other two."""
+    surveys = load_surveys(sorted((SURVEYS / ("boston", "charlotte")[number % 2]).glob("g[1-4].csv")))
+    surveys = surveys[::-1] if number > 1 else surveys
+    return surveys[2:], map_from_surveys(surveys[:2])
+
+
+@lru_cache(maxsize=64)
+def inputs(name, seed):
+    """Each seed is one journey in another city, at another pace and with another radio range."""
+    trial, (surveys, beam_map) = TRIALS[name], gnbs(seed % 4)
+    spacing_m, pace_mps, range_m = np.random.default_rng(seed).uniform([80, 1.1, 105], [110, 1.6, 150]).tolist()
+    city = {"azimuth_error_deg": 3, "skew_deg": 12 * (seed % 3), "spacing_m": spacing_m}
+    walk = {"duration_s": 300, "duration_spread": 0.2, "stops_per_minute": 0.25, "pace_mps": pace_mps}
     scenario = simulate(
-        surveys[2:],
-        walks,
+        surveys,
+        1,
         city=CitySettings(**city | (trial.city or {})),
-        walk=WalkSettings(**{"duration_s": 300, "duration_spread": 0.2, "stops_per_minute": 0.25} | (trial.walk or {})),
-        radio=RadioSettings(**trial.radio),
+        walk=WalkSettings(**walk | (trial.walk or {})),
+        radio=RadioSettings(range_m=range_m, **trial.radio),
         gnss=GnssSettings(**trial.gnss or {}),
         seed=seed,
     )
-    return with_faults(scenario, Faults(**trial.faults or {}), seed), map_from_surveys(surveys[:2])
+    return with_faults(scenario, Faults(**trial.faults or {}), seed), beam_map
 
 
-def run(name, seeds=range(4), walks=3, only=None, **options):
-    """Track a trial's devices one by one, so that changed parameters apply in this process."""
-    tables, findings = [], Counter()
-    for seed in seeds:
-        given, beam_map = inputs(name, seed, walks)
-        devices = list(given.log.devices.items())
-        for device, reports in devices if only is None else [devices[only % len(devices)]]:
-            log = ReportLog({device: reports}) if TRIALS[name].beams else ()
-            fixes, truth = (FixLog({device: each.devices[device]}) for each in (given.fixes, given.truth))
-            track = cellfix.track(log, given.cells, beam_map, fixes=fixes, buildings=given.buildings, **options)
-            tables.append(errors(track, truth).drop_nulls("error_m").drop_nans("error_m"))
-            findings.update({finding.kind for finding in track.findings.get(device, ())})
-    columns = (np.concatenate([table[column] for table in tables]) for column in ("error_m", "radius95_m"))
-    return Result(*columns, findings, len(tables))
+def run_one(name, seed, **options):
+    given, beam_map = inputs(name, seed)
+    log = given.log if TRIALS[name].beams else ()
+    track = cellfix.track(log, given.cells, beam_map, fixes=given.fixes, buildings=given.buildings, **options)
+    table = errors(track, given.truth).drop_nulls("error_m").drop_nans("error_m")
+    findings = Counter({finding.kind for found in track.findings.values() for finding in found})
+    return Result(table["error_m"].to_numpy(), table["radius95_m"].to_numpy(), findings)
+
+
+def run(name, seeds, **options):
+    return Result.pooled([run_one(name, seed, **options) for seed in seeds])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trials", nargs="*", help="their names; all by default")
+    parser.add_argument("--journeys", type=int, default=12)
+    arguments = parser.parse_args()
+    print("| Trial | Error (m) | Median radius (m) | Outside it | Far outside | Findings |\n" + "|---" * 6 + "|")
+    for name in arguments.trials or TRIALS:
+        result = run(name, UNSEEN_SEEDS[: arguments.journeys], smooth=name == "clock")
+        findings = ", ".join(f"{count} {kind}" for kind, count in result.findings.items())
+        print(f"| {name} | {result} | {findings} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
