@@ -195,8 +195,8 @@ class Filter:
         return self._summary
 
     def _predict_as_it_stands(self, particles: Particles) -> None:
-        self._summary = None
-        particles.predicted = self._summarise(particles)
+        self._summary = None  # what is pending is left out, since it depends on the order within a sweep
+        particles.predicted = particles.summarise(particles.log_weight, self.model.scales.median_near_m)
 
     def _step_to(self, particles: Particles, time_s: float) -> None:
         model, step_s, last = self.model, time_s - particles.time_s, self._summarise(particles)
@@ -241,9 +241,7 @@ class Filter:
         if places.frame != particles.frame:
             self.move_frame(particles, places.frame)
         if spread_m:
-            spread = random.choice(
-                particles.count, (count - places.position_m.shape[1]) // (2 if weight == 1 else 8)
-            )
+            spread = random.choice(particles.count, (count - places.position_m.shape[1]) // (2 if weight == 1 else 8))
             nearby_m = particles.state[[EAST, NORTH]][:, spread] + random.normal(0, spread_m, (2, len(spread)))
             places = places._replace(position_m=np.concatenate([places.position_m, nearby_m], axis=1))
         self._scatter(particles, places._replace(weight=weight))

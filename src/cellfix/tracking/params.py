@@ -125,7 +125,7 @@ DRIVE = Dynamics(  # anything on wheels
     slip_rate=1 / 20,
     switch_rate=0.00269,  # fitted ×2
 )
-VEHICLE_SHARES = {"auto": 0.3, "walk": 0.05, "drive": 0.95}  # of the first particles, by `--motion`
+VEHICLE_SHARES = {"auto": 0.3, "walk": 0.15, "drive": 0.95}  # of the first particles, by `--motion`
 LEAST_SHARE_IN_SEARCH = 0.25  # of either way of moving
 STOPPED_SHARE = 0.1  # of new particles
 STATIC_SHARE = 0.75  # of stops, during which the device does not move at all
@@ -176,6 +176,7 @@ FIX_HOLD_S = 1.5  # a logger may repeat a fix this long while it waits for the n
 FAULT_RATE = 0.00333  # fitted ×2; per second, of spells in which a receiver's fixes have nothing to do with the device
 FAULT_AFTER_JUMP = 0.0939  # fitted ×2; the chance of one, after fixes jump
 FAULT_END_RATE = 0.0239  # fitted ×2
+THAWED_SHARE = 0.99  # of frozen receivers, which are sound once they give a new position
 FAULT_SPREAD_M = 40.0
 FAULT_LOG_ODDS_PER_S = (-0.25, -0.04)  # for a fault that goes on, with no other sensor and with one
 FAULT_FIT = 0.02  # fitted ×2; of the best possible likelihood: fixes that fit the particles worse speak for a fault
@@ -201,7 +202,7 @@ CLOCK_LEAST_FIXES = 20
 CLOCK_CHECK_S = 900.0  # of log, tracked without the fixes
 CLOCK_CHECK_PARTICLES = 0.2  # as a share of the usual number
 CLOCK_DECORRELATION_S = 12.0  # of the difference between the fixes and that track
-CLOCK_LOG_ODDS = 4.0  # against any offset
+CLOCK_LOG_ODDS = 10.0  # against any offset; simulated clocks that agree reach 7
 USUAL_SLIP_LOG_ODDS = 1.5  # for one that comes from leap seconds
 
 # Beams by angle
@@ -245,7 +246,8 @@ COMMON_ERROR_DEG = 13.0  # its spread
 SITE_AZIMUTH_ERROR_DEG = 3.5  # fitted ×1.3; of a site that is as listed
 TURNED_SITE_SHARE = 0.0207  # fitted ×2
 SWAPPED_SHARE = 0.7  # of turned sites, whose sectors are listed a place round
-MISPLACED_SITE_SHARE = 0.03  # fitted ×2
+MISPLACED_SITE_SHARE = 0.06  # fitted ×2
+MISPLACED_BY_M = 40.0  # a site that is heard far better from this much nearer may be misplaced
 MOVED_GRID_M = 13.0
 SHEET_WORTH_SITES = 8.0  # those shares' worth, against the sites that a device has passed
 MOST_SITE_LOG_ODDS = 16.0

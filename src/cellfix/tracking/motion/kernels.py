@@ -105,7 +105,8 @@ def _turn_corner(x: f32, y: f32, heading: float, depth_m: Column, direction: Col
     step_x, step_y = _toward(heading)
     for distance in range(3, params.CLEAR_STREET_M + 1, 3):
         if depth_m[square(x + f32(distance) * step_x, y + f32(distance) * step_y)] > 0.5:
-            return heading, False
+            beyond = f32(params.OPEN_ROOF_M)  # what is in the way may be a roof
+            return heading, depth_m[square(x + beyond * step_x, y + beyond * step_y)] == 0
     return heading, True
 
 

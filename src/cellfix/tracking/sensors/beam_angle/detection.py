@@ -58,9 +58,13 @@ class DetectionModel:
         arrays = particles.state, particles.log_weight, *particles.sample(), particles.index
         return _weigh(*arrays, (site.east_m, site.north_m), site.sight_m, self.in_sight, leak, heard, exponent)
 
+    def chance_at(self, range_m: float) -> float:
+        """Of hearing a site in sight."""
+        return float(self.in_sight[_ring(range_m)])
+
     def learn(self, range_m: float, in_sight: float, heard: bool, exponent: float) -> None:
         """Count one observation, made from a place with this chance of being in the site's sight."""
-        at = min(int(range_m**0.5 * _BINS_PER_ROOT_M), RANGE_BINS - 1)
+        at = _ring(range_m)
         if in_sight > 0.8:
             self.log_posterior += exponent * _LOG_CURVES[heard][at]
         elif in_sight < 0.02:
@@ -70,6 +74,10 @@ class DetectionModel:
         self._observations += exponent
         if self._unapplied > min(3 + self._observations / 10, 20):
             self._refresh()
+
+
+def _ring(range_m: float) -> int:
+    return min(int(max(range_m, 0) ** 0.5 * _BINS_PER_ROOT_M), RANGE_BINS - 1)
 
 
 @borrowing

@@ -123,7 +123,9 @@ class Persistence:
         link.time_s, link.last = time_s, ssb
         # The rate is that of a moving device, so a stop must teach nothing about it.
         moving = (
-            (1 - device.static_share) * (self.static_s < params.LEARNS_UNTIL_STATIC_S) * (silent_s < 3 * self.interval_s)
+            (1 - device.static_share)
+            * (self.static_s < params.LEARNS_UNTIL_STATIC_S)
+            * (silent_s < 3 * self.interval_s)
         )
         if moving:
             link.exposure_s += gap_s * self.paces * (1 - link.last_chance) * moving

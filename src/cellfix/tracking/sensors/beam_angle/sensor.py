@@ -20,7 +20,7 @@ from cellfix.tracking.sensors.beam_angle.likelihood import PanelLikelihood
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.persistence import Link, Persistence, Tempering
 from cellfix.tracking.sensors.beam_angle.sector_edges import SectorEdges
-from cellfix.tracking.sensors.beam_angle.sheet_errors import LISTED, TURN_DEG, SheetErrors, SiteErrors, learn
+from cellfix.tracking.sensors.beam_angle.sheet_errors import LISTED, TURN_DEG, TURNED, SheetErrors, SiteErrors, learn
 from cellfix.tracking.sensors.beam_angle.site_detections import SiteDetections
 from cellfix.tracking.sensors.beam_angle.tables import BeamTables, beam_tables
 from cellfix.tracking.vector_math import Column
@@ -150,8 +150,8 @@ class BeamAngleSensor(BearingSensor):
             self._gathered.pop(panel.row).apply(particles, particles.log_weight)
 
         surprise = math.log(tables.by_chance[ssb] / (chance * (if_sharp + if_soft) / 2))
-        if surprise < 0 and likelihood.site:  # a site that had to be explained away is no sign of being right
-            surprise *= float(likelihood.site.shares[LISTED])
+        if surprise < 0 and likelihood.site:  # a site that had to be explained away is less sign of being right
+            surprise *= float(likelihood.site.shares[LISTED] + likelihood.site.shares[TURNED] / 2)
         lost_log_odds = beam.drawn * tempering.exponent * min(surprise, params.MOST_LOST_LOG_ODDS_PER_REPORT)
         if not self._hears_near_cells(beam) and (beyond := self._beyond_reach(particles, panel)) > params.BEYOND_REACH:
             lost_log_odds = max(lost_log_odds, 0) + min(10 * beyond, params.ALERT_LOG_ODDS + 1)

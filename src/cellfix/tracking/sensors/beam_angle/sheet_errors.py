@@ -74,6 +74,12 @@ class SheetErrors:
     def misplaced_share(self, key: int) -> float:
         return float(site.shares[MISPLACED]) if (site := self._sites.get(key)) else 0.0
 
+    def favour_misplaced(self, key: int, log_odds: float) -> None:
+        """Add evidence from elsewhere than its beams that a site is not where it is listed."""
+        if site := self._sites.get(key):
+            site.log_likelihood[TURNS:] += log_odds
+            site.unapplied += 10 * log_odds
+
     def forget(self, key: int) -> None:
         """Drop what a site was blamed for by a cloud that was itself in the wrong place."""
         if site := self._sites.get(key):
@@ -90,7 +96,7 @@ class SheetErrors:
             )
         for site in self._sites.values():
             if site.shares[LISTED] < params.SITE_NAMED_BELOW:
-                turn_deg = float(_TURNS_DEG[site.turn_shares.argmax()])
+                turn_deg = float(_TURNS_DEG[site.log_likelihood[:TURNS].argmax()])
                 turned = site.shares[TURNED] > params.NAMED_ABOVE
                 cause = (
                     f"its beams fit azimuths {turn_deg:+.0f}° from those listed" if turned else "it may stand elsewhere"
@@ -183,10 +189,10 @@ def _infer(
     for turn in range(TURNS):
         either_way = common[(turn + third) % TURNS] + common[(turn + 2 * third) % TURNS]
         as_listed = listed * common[turn] * near[turn]
-        as_turned = swapped * either_way * near[turn] + any_turn * everywhere * likelihood[turn]
-        turn_shares[turn] = as_listed + as_turned
+        as_swapped, as_turned = swapped * either_way * near[turn], any_turn * everywhere * likelihood[turn]
+        turn_shares[turn] = as_listed + as_swapped  # any turn fits a misplaced site for a while, so none is relied on
         shares[LISTED] += as_listed
-        shares[TURNED] += as_turned
+        shares[TURNED] += as_swapped + as_turned
     shares[MISPLACED] = elsewhere * everywhere
     turn_shares /= shares.sum()
     shares /= shares.sum()

@@ -55,7 +55,11 @@ class SiteDetections:
             chance, in_sight = model.weigh(particles, site, True, exponent * listed, leak)
             self.heard_hidden[site.key] = hidden + exponent * leak * (1 - in_sight) / (leak * (1 - in_sight) + in_sight)
             lost_log_odds += exponent * listed * max(math.log(params.SURPRISING_DETECTION / chance), 0)
-            model.learn(ranges_m[site], in_sight, True, trust)
+            model.learn(ranges_m[site], in_sight, True, trust * listed)
+            range_m = ranges_m[site] - cloud.radius95_m / 3
+            if_nearer = model.chance_at(range_m - params.MISPLACED_BY_M) / model.chance_at(range_m)
+            if if_nearer > 2:
+                self.sheet.favour_misplaced(site.key, exponent * math.log(if_nearer / 2))
         exponent = min(travelled_m / params.SILENCE_DECORRELATION_M, 1)
         for site in sorted(silent, key=ranges_m.__getitem__)[: params.MOST_SILENT_SITES]:
             # Sheets list sites that are switched off. One that stays silent where it should be heard stops counting.

@@ -20,9 +20,7 @@ class FaultModel(NamedTuple):
 
     starts: float = 0.0  # the chance, since the last fix
     ends: float = 1.0
-    goes_on: float = (
-        1.0  # the likelihood of a fix that carries on from the last, over that which sound particles give it
-    )
+    goes_on: float = 1.0  # the likelihood of a fix that carries on from the last, over a sound receiver's
     continuous: bool = False  # whether this one does
 
 
@@ -74,10 +72,11 @@ class Receiver:
         # Whiten by the stated covariance, then turn so that the kernel's covariance is diagonal too.
         cloud_m2 = np.array([[spread.east_m2, spread.cross_m2], [spread.cross_m2, spread.north_m2]])
         width, turn = np.linalg.eigh(params.FIX_KERNEL_WIDTH**2 * whiten @ cloud_m2 @ whiten.T)
-        outlier_density = (
-            params.FIX_OUTLIER_SHARE * np.linalg.det(root) / (params.FIX_OUTLIER_SPREAD_M**2 + 25 * np.linalg.det(root))
-        )
-        fault_density = np.linalg.det(root) / (params.FAULT_SPREAD_M**2 + 25 * np.linalg.det(root))
+        # A bad fix falls about the device, wherever in the cloud that is.
+        area_m2 = root[0, 0] * root[1, 1]
+        least_m2 = 25 * area_m2 + (spread.east_m2 + spread.north_m2) / 2
+        outlier_density = params.FIX_OUTLIER_SHARE * area_m2 / (params.FIX_OUTLIER_SPREAD_M**2 + least_m2)
+        fault_density = area_m2 / (params.FAULT_SPREAD_M**2 + least_m2)
         inlier, faulty = _weigh(
             particles.state,
             particles.state[self.row : self.row + 3],

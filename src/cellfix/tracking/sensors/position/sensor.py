@@ -137,7 +137,7 @@ class PositionSensor(Sensor):
         starts, ends = (-math.expm1(-rate * min(elapsed_s, 60)) for rate in (params.FAULT_RATE, params.FAULT_END_RATE))
         fault = FaultModel(
             starts * checked if continuous else params.FAULT_AFTER_JUMP * min(elapsed_s, 1),
-            ends if continuous and not source.repeating else 0.5,
+            params.THAWED_SHARE if source.repeating else ends if continuous else 0.5,
             goes_on,
             continuous and elapsed_s < params.FIX_MEMORY_S,
         )
