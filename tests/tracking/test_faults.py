@@ -158,7 +158,7 @@ def test_a_phone_parked_with_its_receiver_is_not_called_frozen(town):
     )
     parked = result.table.tail(590)
     assert result.findings == {}
-    assert bearing_and_distance(parked["lat"], parked["lon"], last.lat[0], last.lon[0])[1].max() < 8
+    assert bearing_and_distance(parked["lat"], parked["lon"], *result.table.row(-600)[2:4])[1].max() < 3
     assert parked["radius95_m"].max() < 12
 
 

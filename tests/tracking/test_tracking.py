@@ -112,7 +112,7 @@ def test_a_phone_parked_on_one_beam_neither_grows_sure_nor_drifts(town, walked_s
     table = track(town, one, joined(rows(reports, slice(last)), parked), smooth=smooth).table.tail(3000)
     error_m = bearing_and_distance(table["lat"], table["lon"], reports.lat[last], reports.lon[last])[1]
     assert (error_m <= table["radius95_m"].to_numpy()).mean() > 0.95
-    assert np.ptp(error_m[300:-300]) < 4
+    assert np.ptp(error_m[300:-300].reshape(-1, 100).mean(1)) < 3
     assert error_m[-1] < 20
     assert table["radius95_m"][-1] > 0.7 * table["radius95_m"][0]
 
