@@ -20,7 +20,7 @@ _OPTIONS: Any = {"fastmath": True, "error_model": "numpy", "forceinline": True, 
 inlined: Any = njit(**_OPTIONS)
 # For one that is passed arrays and makes none. Counting their references would cost more than its work.
 # Only compiled code can call it.
-borrowing: Any = njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)
+borrowing: Any = njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)  # type: ignore[call-overload]
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -143,7 +143,7 @@ def manoeuvre(
             if is_vehicle[i] == mode and (state[MOVING, i] or event in (_RESUME, _SWITCH)):
                 draws = (uniform(key, counter + 2), *normal_pair(key, counter + 3))
                 _happen(state, own, i, event, paces[1 - mode if event == _SWITCH else mode], draws, depth_m, direction)
-    return vehicles
+    return int(vehicles)
 
 
 @borrowing
