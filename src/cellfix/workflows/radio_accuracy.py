@@ -21,6 +21,7 @@ from cellfix.tracking.rows import LAT, LON, RADIUS, TIME
 _FOLDS = 6
 _MOST_SCANS = 5000  # tracked in all
 _SCANS_PER_TRIAL = 500
+_GAP_STEPS = 20
 _SETTLING_SHARE = 0.1  # of a trial, and at most:
 _SETTLING_S = 30.0
 _COVERED_WIDTHS = 1.5  # of the kernel: how near another pass must come for ground to count as surveyed
@@ -66,9 +67,8 @@ def _trials(study: Study, recordings: Sequence[Recording]) -> Iterator[Trial]:
     stretches = [
         (each, rows)
         for each, whole in scans.by_pass()
-        for rows in np.array_split(
-            np.arange(whole.start, whole.stop), -(-(whole.stop - whole.start) // _SCANS_PER_TRIAL)
-        )
+        for run in _unbroken(scans.time_s, whole)
+        for rows in np.array_split(run, -(-len(run) // _SCANS_PER_TRIAL))
         if covered[rows].sum() >= max(LEAST_SCANS, 0.3 * len(rows))
     ]
     share = _MOST_SCANS / max(sum(len(rows) for _, rows in stretches), 1)
@@ -84,6 +84,13 @@ def _trials(study: Study, recordings: Sequence[Recording]) -> Iterator[Trial]:
         scored = (path.time_s >= settled_s) & (path.time_s <= reports.time_s[-1]) & (fold[scan] == held_out)
         if scored.any():
             yield Trial(int(held_out), reports, path.time_s[scored], path.place_m[scored], covered[scan[scored]])
+
+
+def _unbroken(time_s: Floats, rows: slice) -> list[NDArray[np.intp]]:
+    """A large survey's sample has only some tiles, so a pass may leave it and come back."""
+    step_s = np.diff(time_s[rows], prepend=time_s[rows.start])
+    gap_s = _GAP_STEPS * np.quantile(step_s, 0.9) + 1
+    return np.split(np.arange(rows.start, rows.stop), np.flatnonzero(step_s > gap_s))
 
 
 def _errors(radio: RadioMap, trial: Trial, smoothed: bool) -> Floats:

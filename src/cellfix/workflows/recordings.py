@@ -24,7 +24,7 @@ def place_devices(
     """A recording for each device of each named log. Fixes that name no device serve whichever was logged then."""
     recordings, borrowers = [], dict[int, list[tuple[str, Reports]]]()
     for log_name, log in logs:
-        own = own_fixes(log).devices
+        own = own_fixes(_where_it_moves(log)).devices
         for device, reports in log.devices.items():
             offered = [
                 fixes for source in sources for name, fixes in source.devices.items() if name in (device, UNNAMED)
@@ -41,6 +41,15 @@ def place_devices(
             recording = _recording(reports, chosen or [own[name] for name in (device,) if name in own], skipped)
             recordings.append(recording._replace(reports=_with_positions(recording)) if chosen else recording)
     return recordings
+
+
+def _where_it_moves(log: ReportLog) -> ReportLog:
+    """Without the rows that repeat the last position, which are most of a scanner's."""
+    moved = {
+        name: each[(np.diff(each.lat, prepend=np.inf) != 0) | (np.diff(each.lon, prepend=np.inf) != 0)]
+        for name, each in log.devices.items()
+    }
+    return replace(log, devices=moved)
 
 
 def _share_time(first: Fixes | Reports, second: Fixes | Reports) -> bool:

@@ -90,11 +90,7 @@ def group_places(
     place_m: Points, direction: Points, weight: NDArray, spacing_m: float, *apart: NDArray
 ) -> tuple[Table, Numbers]:
     """The places that these points make, in a layer's order, and each point's place. `apart` keys part them further."""
-    square = place_m / spacing_m
-    keys = np.stack([np.floor(square.real), np.floor(square.imag), quadrant(direction), *apart])
-    order = np.lexsort(keys)
-    group = np.empty(len(order), np.int32)
-    group[order] = np.cumsum(np.diff(keys[:, order], prepend=np.inf).any(axis=0)) - 1
+    group = _groups(_square_and_quadrant(place_m, direction, spacing_m), *apart)
     columns = (place_m.real, place_m.imag, direction.real, direction.imag)
     place = (
         np.stack([np.bincount(group, weight * each) for each in columns], axis=-1) / np.bincount(group, weight)[:, None]
@@ -102,6 +98,24 @@ def group_places(
     place[:, TO_EAST:] /= np.hypot(place[:, TO_EAST], place[:, TO_NORTH])[:, None]
     order = np.argsort(blocks_of(place.astype(f32), spacing_m), kind="stable")
     return place[order].astype(f32), np.argsort(order).astype(np.int32)[group]
+
+
+def _square_and_quadrant(place_m: Points, direction: Points, spacing_m: float) -> Keys:
+    key = quadrant(direction).astype(np.int64)
+    for axis_m in (place_m.imag, place_m.real):
+        key *= _ROW
+        key += np.floor(axis_m / spacing_m).astype(np.int64)
+    return key
+
+
+def _groups(*keys: NDArray) -> Numbers:
+    """Numbers the distinct rows of these keys."""
+    order, first = np.lexsort(keys), np.zeros(len(keys[0]), bool)
+    for key in keys:
+        first[1:] |= np.diff(key[order]) != 0
+    group = np.empty(len(order), np.int32)
+    group[order] = np.cumsum(first, dtype=np.int32)
+    return group
 
 
 def merge_tallies(rows: Tallies) -> Tallies:
@@ -122,8 +136,9 @@ def merge_tallies(rows: Tallies) -> Tallies:
 
 def make_layer(spacing_m: float, place: Table, merged: Tallies) -> Layer:
     start = np.searchsorted(merged.place, np.arange(len(place) + 1, dtype=np.int32))
-    tally = np.minimum(merged.tally, 6e4).astype(np.float16).astype(f32)  # as it will be stored
-    return Layer(float(spacing_m), blocks_of(place, spacing_m), place, start, merged.transmitter, tally)
+    for column in merged.tally.T:
+        column[:] = np.minimum(column, 6e4).astype(np.float16)  # as it will be stored
+    return Layer(float(spacing_m), blocks_of(place, spacing_m), place, start, merged.transmitter, merged.tally)
 
 
 def tallies_of(layer: Layer) -> Tallies:

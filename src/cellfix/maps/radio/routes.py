@@ -25,7 +25,7 @@ class Steps(NamedTuple):
 
 def steps_along(passes: Sequence[Pass], spacing_m: float) -> Steps:
     """Points close enough to meet every grid square that the passes cross."""
-    parts = [(np.empty(0, complex), np.empty(0, complex), np.empty((0, 4), f32))]
+    parts = [(np.empty(0, np.complex64), np.empty(0, np.complex64), np.empty((0, 4), f32))]
     for _, path, start_s, end_s in passes:
         start_m, end_m = path.along_m(np.array([start_s, end_s]))
         edges_m = np.linspace(start_m, end_m, int(2 * (end_m - start_m) / spacing_m) + 2)
@@ -35,7 +35,8 @@ def steps_along(passes: Sequence[Pass], spacing_m: float) -> Steps:
         stops = np.diff((speed_mps < slowest_mps).astype(int), prepend=1) > 0
         log_speed = np.log(np.maximum(speed_mps, slowest_mps))
         traffic = np.stack([step_m, step_m * log_speed, step_m * log_speed**2, stops], axis=-1).astype(f32)
-        parts.append((path.place_at(middle_m), path.direction_at(middle_m, 2 * spacing_m), traffic))
+        place_m, direction = path.place_at(middle_m), path.direction_at(middle_m, 2 * spacing_m)
+        parts.append((place_m.astype(np.complex64), direction.astype(np.complex64), traffic))
     return Steps(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -96,17 +96,25 @@ class Survey:
 
     def tallied(self, spacing_m: float, routes: bool, run: RunJobs = in_turn) -> tuple[Layer, Table]:
         """The local layer and its traffic. With no `routes`, a place keeps the line of its street but not the way."""
+        places, place, traffic = self._places(spacing_m, routes)
+        return make_layer(spacing_m, places, self._tallies(place, run)), traffic
+
+    def _places(self, spacing_m: float, routes: bool) -> tuple[Table, Numbers, Table]:
+        """The places, those of the scans and of the earlier map, and the traffic."""
         steps, count, earlier = steps_along(self.scans.travelled(), spacing_m), len(self.scans), self.earlier
-        place_m, direction = map(np.concatenate, zip(self._points(spacing_m), steps[:2], strict=True))
+        place_m, direction = (
+            np.concatenate(each, dtype=np.complex64) for each in zip(self._points(spacing_m), steps[:2], strict=True)
+        )
         traffic = np.concatenate(
             [earlier.traffic if len(earlier.traffic) else np.zeros((len(earlier.place), 4), f32), steps.traffic]
         )
+        del steps
         weight = np.concatenate([np.zeros(count), traffic[:, TRAVEL_M]]) + 1e-4 * spacing_m
         if not routes:
             direction = np.where(quadrant(direction) < 2, direction, -direction)
         places, place = group_places(place_m, direction, weight, spacing_m)
-        local = make_layer(spacing_m, places, self._tallies(place[: count + len(earlier.place)], run))
-        return local, traffic_by_place(traffic, place[count:], len(places)) if routes else traffic[:0]
+        traffic = traffic_by_place(traffic, place[count:], len(places)) if routes else traffic[:0]
+        return places, place[: count + len(earlier.place)].copy(), traffic
 
     def _points(self, spacing_m: float) -> tuple[Points, Points]:
         place_m, direction = points_of(self.earlier.place)

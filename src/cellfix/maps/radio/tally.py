@@ -55,9 +55,9 @@ def tally_scans(scans: Scans, place: Numbers, run: RunJobs = in_turn) -> Tallies
 def regroup(rows: Tallies, place: Numbers, weight: float = 1.0) -> Tallies:
     """The tallies with each old place moved to a new one, merged a part at a time to bound the memory."""
     moved = place[rows.place]
-    order = np.argsort(moved, kind="stable")
+    order = np.argsort(moved, kind="stable").astype(np.int32)
     moved = moved[order]
-    edges = np.unique([*np.searchsorted(moved, moved[:: 25 * _SCANS_PER_TILE]), len(order)])
+    edges = np.unique([*np.searchsorted(moved, moved[:: 10 * _SCANS_PER_TILE]), len(order)])
     parts = (rows.take(order[start:stop])._replace(place=moved[start:stop]) for start, stop in pairwise(edges))
     merged = join_tallies([merge_tallies(part) for part in parts])
     merged.tally[:, WEIGHT] *= weight

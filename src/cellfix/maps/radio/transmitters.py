@@ -1,7 +1,7 @@
 """Naming transmitters, as far as a log does: technology, carrier, cell and beam."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ FIELDS = ("rat", "arfcn", "pci", "cell_id", "ssb")
 RAT, ARFCN, PCI, CELL_ID, SSB = range(len(FIELDS))
 Name = tuple[int, int, int, int, int]
 _MOST_REMEMBERED = 200_000
+_REPORTS_AT_ONCE = 250_000
 
 
 class Match(NamedTuple):
@@ -37,7 +38,7 @@ class Transmitters:
     @classmethod
     def of(cls, logs: Sequence[Reports], *others: "Transmitters") -> "Transmitters":
         """All that these logs and other tables name."""
-        tables = [_table(reports).unique() for reports in logs] + [other._table for other in others]
+        tables = [part.unique() for reports in logs for part in _tables(reports)] + [other._table for other in others]
         named = pl.concat(tables)
         carriers = named.with_columns(pl.lit(UNKNOWN, pl.Int64).alias(name) for name in FIELDS[PCI:])
         return cls(np.ascontiguousarray(pl.concat([named, carriers]).unique().sort(FIELDS).to_numpy()))
@@ -51,9 +52,10 @@ class Transmitters:
 
     def numbers(self, named: "Reports | Transmitters") -> NDArray[np.int32]:
         """The row of each report, or of each row of another table. All must be here."""
-        table = named._table if isinstance(named, Transmitters) else _table(named)
-        joined = table.join(self._table.with_row_index(), FIELDS, "left", maintain_order="left")
-        return joined["index"].cast(pl.Int32).to_numpy()
+        numbered = self._table.with_row_index()
+        tables = [named._table] if isinstance(named, Transmitters) else _tables(named)
+        joined = (table.join(numbered, FIELDS, "left", maintain_order="left")["index"] for table in tables)
+        return np.concatenate([each.cast(pl.Int32).to_numpy() for each in joined])
 
     @cached_property
     def carrier(self) -> NDArray[np.int32]:
@@ -101,5 +103,8 @@ class Transmitters:
         return found
 
 
-def _table(reports: Reports) -> pl.DataFrame:
-    return pl.DataFrame({name: getattr(reports, name) for name in FIELDS}).cast(pl.Int64)
+def _tables(reports: Reports) -> Iterator[pl.DataFrame]:
+    for start in range(0, max(len(reports), 1), _REPORTS_AT_ONCE):
+        yield pl.DataFrame({name: getattr(reports, name)[start : start + _REPORTS_AT_ONCE] for name in FIELDS}).cast(
+            pl.Int64
+        )
