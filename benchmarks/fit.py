@@ -2,7 +2,8 @@
 
 Each round scales all of them up or down at random, tracks one device with those numbers and with the opposite ones,
 and regresses the difference in loss on the signs. A number moves only as far as its slope is sure. The radius is
-calibrated last. trials.py checks the result on cities that no step saw.
+calibrated last. trials.py checks the result on cities that no step saw. With --surveys, it fits the numbers
+of radio maps on survey_trials.py instead; each such map calibrates its own radius.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import survey_trials
 import trials
 
 from cellfix.tracking import params
@@ -17,28 +19,34 @@ from cellfix.tracking import params
 RADIUS = ("LIVE_RADIUS", "SMOOTHED_RADIUS", "INDEPENDENT_RADIUS")
 RADIUS_SEEDS = range(12)
 COVERAGE = 0.96  # on clean inputs, which leaves room for faulty ones
-LINE = re.compile(r"(\s*)(\w+) ?= ?([^,#]+?)(,?)  # fitted(?: ×([\d.]+))?.*")
+LINE = re.compile(r"(\s*)(\w+)(?:: float)? ?= ?([^,#]+?)(,?)  # fitted( on surveys)?(?: ×([\d.]+))?.*")
+SECTION = re.compile(r"(\w+) = Dynamics\(|class (\w+)")
 
 
-def fitted_lines(lines):
+def fitted_lines(lines, on_surveys):
     """For each name, such as WALK.turn_rate, its line and the factor by which to vary it."""
     found, section = {}, ""
     for number, line in enumerate(lines):
-        section = line.split()[0] if "= Dynamics(" in line else section
-        if match := LINE.fullmatch(line):
-            found[f"{section}.{match[2]}" if match[1] else match[2]] = number, float(match[5] or 1)
+        if match := SECTION.match(line):
+            section = match[1] or re.sub(r"\B([A-Z])", r"_\1", match[2]).upper()
+        if (match := LINE.fullmatch(line)) and bool(match[5]) == on_surveys:
+            found[f"{section}.{match[2]}" if match[1] else match[2]] = number, float(match[6] or 1)
     return found
 
 
-def fit_round(factors, pairs, random):
+def simulated_loss(random):
+    trial, seed = random.choice(list(trials.TRIALS)), int(random.integers(trials.UNSEEN_SEEDS.start))
+    return lambda: trials.run_one(trial, seed).loss
+
+
+def fit_round(factors, draw_loss, pairs, random):
     names, log_factor = list(factors), np.log(list(factors.values()))
     centre, signs, gains = np.log([trials.parameter(name) for name in names]), [], []
     for _ in range(pairs):
-        trial, sign = random.choice(list(trials.TRIALS)), random.choice([-1, 1], len(names))
-        seed, losses = int(random.integers(trials.UNSEEN_SEEDS.start)), []
+        loss, sign, losses = draw_loss(random), random.choice([-1, 1], len(names)), []
         for side in (1, -1):
             with trials.parameters(dict(zip(names, np.exp(centre + side * sign * log_factor), strict=True))):
-                losses.append(trials.run_one(trial, seed).loss)
+                losses.append(loss())
         signs.append(sign)
         gains.append(np.clip(losses[0] - losses[1], -0.5, 0.5) / 2)  # one lost device must not decide
     slope, residual, *_ = np.linalg.lstsq(np.array(signs), np.array(gains))
@@ -83,9 +91,10 @@ def main():
     parser.add_argument("--pairs", type=int, default=500, help="of runs in a round")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep-radius", action="store_true")
+    parser.add_argument("--surveys", action="store_true")
     arguments, path = parser.parse_args(), Path(params.__file__)
     lines, random = path.read_text().splitlines(), np.random.default_rng(arguments.seed)
-    fitted = fitted_lines(lines)
+    fitted = fitted_lines(lines, arguments.surveys)
 
     def adopt(values):
         for name, value in values.items():
@@ -94,11 +103,10 @@ def main():
             trials.set_parameter(name, float(f"{value:.3g}"))
         path.write_text("\n".join(lines) + "\n")
 
+    factors = {name: factor for name, (_, factor) in fitted.items() if name not in RADIUS}
     for _ in range(arguments.rounds):
-        adopt(
-            fit_round({name: each[1] for name, each in fitted.items() if name not in RADIUS}, arguments.pairs, random)
-        )
-    if not arguments.keep_radius:
+        adopt(fit_round(factors, survey_trials.loss if arguments.surveys else simulated_loss, arguments.pairs, random))
+    if not (arguments.keep_radius or arguments.surveys):
         adopt(fit_radius())
 
 

@@ -40,26 +40,26 @@ class Trial(NamedTuple):
 def with_accuracy(radio: RadioMap, study: Study, recordings: Sequence[Recording]) -> RadioMap:
     """The map, with what its held-out passes showed."""
     validation, routes = study.validation, len(radio.traffic) > 0
-    trials = list(_trials(study, recordings))
+    trials = list(held_out_trials(study, recordings, _MOST_SCANS))
     outcomes: tuple[list[Floats], list[Floats]] = [], []
     for fold in sorted({trial.fold for trial in trials}):
-        others = _folds(study) != fold
+        others = folds(study) != fold
         fold_map = study.map_of(validation.survey.only(others), routes)
         for smoothed, found in enumerate(outcomes):
-            found += [_errors(fold_map, trial, bool(smoothed)) for trial in trials if trial.fold == fold]
+            found += [trial_errors(fold_map, trial, bool(smoothed)) for trial in trials if trial.fold == fold]
     live, smoothed_accuracy = (_accuracy(found, radio, validation.by_pass) for found in outcomes)
     return replace(radio, live=live, smoothed=smoothed_accuracy, held_out_passes=len(outcomes[0]) * validation.by_pass)
 
 
-def _folds(study: Study) -> NDArray[np.int32]:
+def folds(study: Study) -> NDArray[np.int32]:
     """Each scan's fold. With no ground covered twice, alternate blocks of scans stand in for passes."""
     group = np.unique(study.validation.group, return_inverse=True)[1]
     return (group % (_FOLDS if study.validation.by_pass else 2)).astype(np.int32)
 
 
-def _trials(study: Study, recordings: Sequence[Recording]) -> Iterator[Trial]:
+def held_out_trials(study: Study, recordings: Sequence[Recording], most_scans: int) -> Iterator[Trial]:
     """Stretches of passes on ground that others cover, spread evenly over the survey."""
-    validation, fold = study.validation, _folds(study)
+    validation, fold = study.validation, folds(study)
     scans, covered = validation.survey.scans, validation.covered
     if validation.by_pass:
         within_m = _COVERED_WIDTHS * study.scales.smoothing.across_m
@@ -71,7 +71,7 @@ def _trials(study: Study, recordings: Sequence[Recording]) -> Iterator[Trial]:
         for rows in np.array_split(run, -(-len(run) // _SCANS_PER_TRIAL))
         if covered[rows].sum() >= max(LEAST_SCANS, 0.3 * len(rows))
     ]
-    share = _MOST_SCANS / max(sum(len(rows) for _, rows in stretches), 1)
+    share = most_scans / max(sum(len(rows) for _, rows in stretches), 1)
     for number, (each, rows) in enumerate(stretches):
         if np.ceil((number + 1) * share) == np.ceil(number * share):
             continue
@@ -93,9 +93,9 @@ def _unbroken(time_s: Floats, rows: slice) -> list[NDArray[np.intp]]:
     return np.split(np.arange(rows.start, rows.stop), np.flatnonzero(step_s > gap_s))
 
 
-def _errors(radio: RadioMap, trial: Trial, smoothed: bool) -> Floats:
+def trial_errors(radio: RadioMap, trial: Trial, smoothed: bool, seed: int = 0) -> Floats:
     """[(error, the cloud's radius, whether covered), moment]."""
-    (outcome,) = track_devices(radio_model(radio, smoothed), [Device(trial.reports, ())], smoothed, seed=0)
+    (outcome,) = track_devices(radio_model(radio, smoothed), [Device(trial.reports, ())], smoothed, seed)
     if isinstance(outcome, str):
         return np.empty((3, 0))
     rows = outcome.rows[np.maximum(np.searchsorted(outcome.rows[:, TIME], trial.time_s + SCAN_S) - 1, 0)]

@@ -39,9 +39,8 @@ _LOG_PACES_MPS = (-0.4, 3.6)  # from a stroll to a motorway
 class RouteFollowing(Motion):
     """Particles off the routes move by `free`, or else wander."""
 
-    def __init__(
-        self, radio: RadioMap, free: Motion | None = None, dynamics: RouteDynamics = params.ROUTE_DYNAMICS
-    ) -> None:
+    def __init__(self, radio: RadioMap, free: Motion | None = None) -> None:
+        dynamics = params.ROUTE_DYNAMICS
         if not len(radio.traffic):
             dynamics = dynamics._replace(surveyed_pace_share=0.0, own_pace_spread=params.UNKNOWN_PACE_SPREAD)
         self.radio, self.dynamics, self._free = radio, dynamics, free

@@ -90,7 +90,10 @@ class History:
             rows[cell] = rows.pop(cell)
             shape = model.shape_exponent * self.novelty(cell, now, model.shape_lengths * fading.correlation_m)
             level = (
-                crowding * model.level_exponent * self.novelty(cell, now, model.level_spacings * spacing_m) * measured
+                crowding
+                * min(model.level_exponent, 1)
+                * self.novelty(cell, now, model.level_spacings * spacing_m)
+                * measured
             )
             cells.append((first, end, rows[cell], kept, shape, level, outlier_shares.get(cell, model.outlier_share)))
         weakest_dbm = min((power - offset_db for power in powers.values() if power > NO_POWER), default=float(NO_POWER))

@@ -74,8 +74,8 @@ class RadioMapSensor(Sensor):
         motion: RouteFollowing,
         bias_m: float = 0.0,
         world: World | None = None,
-        model: params.ScanModel = params.SCAN_MODEL,
     ) -> None:
+        model = params.SCAN_MODEL
         self.radio, self._motion, self._bias_m, self._world, self._model = radio, motion, bias_m, world, model
         self._in_sheet: dict[tuple[int, int], bool] = {}  # by PCI and carrier
         self._changes = NetworkChanges(model.outlier_share)
