@@ -170,6 +170,12 @@ def test_positions_from_the_network_are_none_and_aged_ones_go_where_they_were_me
     assert only_device(own_fixes(log)).time_s.tolist() == [10, 16, 20, 21]
 
 
+def test_the_cells_of_one_network_survey_scan_share_a_time(tmp_path):
+    rows = ["10.0,1,7", "10.03,1,8", "10.05,1,9", "11.0,2,7", "11.04,2,8", "60.0,2,7"]
+    (tmp_path / "a.csv").write_text("\n".join(["deviceTime,groupNumber,pci", *rows, ""]))
+    assert read_log(tmp_path / "a.csv").devices["a"].time_s.tolist() == [10, 10, 10, 11, 11, 60]
+
+
 def test_rows_are_sorted_and_only_true_repeats_go(tmp_path):
     rows = ["9,1,5,-90,2078331", "9,1,6,-80,2080000", "9,1,5,-70,2078331", "9,1,2,-60,520110", "8,1,5,,2078331"]
     (tmp_path / "a.csv").write_text("\n".join(["time,pci,ssb,rsrp,arfcn", *rows, "7,65535,1,,", "7,1,255,,", ",1,1,,"]))

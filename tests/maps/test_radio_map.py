@@ -1,6 +1,7 @@
 """Radio maps against a simulated network whose powers are known, and as stored files."""
 
 import zipfile
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from cellfix.maps.radio.layer import Tallies, group_places, make_layer, merge_ta
 from cellfix.maps.radio.paths import trace_paths
 from cellfix.maps.radio.stored import to_arrays
 from cellfix.maps.reports import ReportLog
+from cellfix.workflows.recordings import place_devices
 
 
 @pytest.mark.parametrize(
@@ -82,6 +84,14 @@ def test_a_damaged_entry_is_named(district, tmp_path, entry, damage):
         np.savez(tmp_path / "b.npz", **dict(stored) | {f"radio_{entry}": damage(stored[f"radio_{entry}"])})
     with pytest.raises(InputError, match=rf"b\.npz.*{entry}.*damaged"):
         BeamMap.load(tmp_path / "b.npz")
+
+
+def test_a_file_for_each_technology_is_one_pass(district):
+    reports = district.survey.devices["walk003"]
+    reports = replace(reports, rat=(reports.pci % 2).astype(np.int8))
+    logs = [(name, ReportLog({"phone": reports[reports.rat == rat]})) for rat, name in enumerate(("nr", "lte"))]
+    (recording,) = place_devices(logs, [], Counter())
+    assert len(recording.reports) == len(reports) and (np.diff(recording.time_s) >= 0).all()
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def place_devices(
     logs: Sequence[tuple[str, ReportLog]], sources: Sequence[FixLog], skipped: Counter[str]
 ) -> list[Recording]:
     """A recording for each device of each named log. Fixes that name no device serve whichever was logged then."""
-    recordings, borrowers = [], dict[int, list[tuple[str, Reports]]]()
+    recordings, borrowers = dict[str, list[Recording]](), dict[int, list[tuple[str, Reports]]]()
     for log_name, log in logs:
         own = own_fixes(_where_it_moves(log)).devices
         for device, reports in log.devices.items():
@@ -39,8 +39,20 @@ def place_devices(
                     raise InputError(f"{log_name}: no fixes are of its device {device!r}; make the names agree")
                 require_overlap(log_name, reports.time_s, sources[0].source, offered[0].time_s, lead_s=0)
             recording = _recording(reports, chosen or [own[name] for name in (device,) if name in own], skipped)
-            recordings.append(recording._replace(reports=_with_positions(recording)) if chosen else recording)
-    return recordings
+            recording = recording._replace(reports=_with_positions(recording)) if chosen else recording
+            _add(recordings.setdefault(device, []), recording)
+    return [each for own in recordings.values() for each in own]
+
+
+def _add(recordings: list[Recording], new: Recording) -> None:
+    """Some apps write a file for each technology. Those are one pass, not two that bear each other out."""
+    for number, old in enumerate(recordings):
+        if _share_time(old.reports, new.reports) and not np.isin(old.reports.rat, new.reports.rat).any():
+            positions = np.concatenate([old[1:], new[1:]], axis=1)
+            in_order = positions[:, np.argsort(positions[0], kind="stable")]
+            recordings[number] = Recording(Reports.merged([old.reports, new.reports]), *in_order)
+            return
+    recordings.append(new)
 
 
 def _where_it_moves(log: ReportLog) -> ReportLog:

@@ -81,7 +81,7 @@ def find_layout(headers: Sequence[str], options: ReadOptions) -> Layout:
         return Layout("G-NetTrack log", _gnettrack_slots(headers, names, options))
     slots = _plain_slots(headers, names, options)
     if {"devicetime", "groupnumber"} <= set(names):
-        return Layout("Network Survey log", slots, find_columns(headers, ["mission id"]))
+        return Layout("Network Survey log", slots, find_columns(headers, ["mission id", "group number"]))
     if xcal := _xcal_slots(names):
         own_is_listed = any(slot.rat == NR and slot.serving for slot in xcal)
         first = [replace(slot, rat=NR) for slot in slots[:1] if own_is_listed]

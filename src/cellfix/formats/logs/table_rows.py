@@ -20,8 +20,10 @@ from cellfix.formats.tables.positions import POSITION_COLUMNS, fix_rows, measure
 from cellfix.formats.tables.table import LINE, PLACEHOLDERS, RowError, Table
 from cellfix.formats.tables.times import NO_ZONE
 from cellfix.maps.reports import LTE, NR, UNKNOWN
+from cellfix.site.frame import Floats
 
 NO_CELL = "no PCI or cell identity"
+_LONGEST_GROUP_S = 0.5
 _MAX_LTE_PCI = 503
 _MAX_ECI, _MAX_NCI = 2**28 - 1, 2**36 - 1
 _WORST_SURVEY_ACCURACY_M = 50.0  # a phone that is less sure than this is placing itself by the network
@@ -40,6 +42,8 @@ def table_rows(table: Table, default_device: str, *, with_fixes: bool = False) -
     table = table.drop(table.frame["time"].is_null(), "no time")  # as in the statistics that close an export
     time_s, zoneless = read_clock(table)
     time_s, zone_fault = time_s + table.options.time_offset_s, None
+    if "group number" in table:
+        time_s = _group_times_s(table, time_s)
     try:
         table.refuse(zoneless, "time", NO_ZONE)
     except RowError as fault:
@@ -67,6 +71,16 @@ def table_rows(table: Table, default_device: str, *, with_fixes: bool = False) -
     if with_fixes or table.options.own_positions or "age_ms" in table:
         fixes = fix_rows(table, devices, time_s, *measured_positions(table))
     return LogRows(frame, layout.format, table.dropped + dropped, zone_fault, fixes, "age_ms" in table)
+
+
+def _group_times_s(table: Table, time_s: Floats) -> Floats:
+    """Network Survey stamps the cells of one scan as it writes them. They take the time of the first."""
+    last_group, last_s = table.carried.get("group", (np.nan, np.nan))
+    group, time_s = np.append(last_group, table.numbers("group number")), np.append(last_s, time_s)
+    same = (np.diff(group, prepend=np.nan) == 0) & (np.abs(np.diff(time_s, prepend=np.nan)) < _LONGEST_GROUP_S)
+    time_s = time_s[np.maximum.accumulate(np.arange(len(time_s)) * ~same)]
+    table.carried["group"] = group[-1], time_s[-1]
+    return time_s[1:]
 
 
 def _devices(table: Table, default: str) -> pl.Series:

@@ -11,7 +11,7 @@ from scipy.interpolate import Akima1DInterpolator, PchipInterpolator
 
 from cellfix.site.frame import Floats
 
-Points = NDArray[np.complex128]  # east + i·north, in metres
+Points = NDArray[np.complexfloating]  # east + i·north, in metres
 
 _TOP_SPEED_MPS = 100.0
 _SHORTEST_OUTAGE_M = 60.0

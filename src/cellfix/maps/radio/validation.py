@@ -70,7 +70,7 @@ class CrossValidation:
             self.group, self.covered = np.cumsum(commonest, dtype=np.int32) // _BLOCK_SCANS, np.ones(len(scans), bool)
         self._layers = cache(self._make_layers)
 
-    def _make_layers(self, spacing_m: float) -> tuple[Layer, Numbers, Layer, Numbers, Floats]:
+    def _make_layers(self, spacing_m: float) -> tuple[Layer, Numbers, Layer, Numbers, NDArray]:
         local, group = self.survey.by_group(self.group, spacing_m)
         regional, parent = regional_layer(local, group)
         regional_group = np.empty(len(regional.place), np.int32)
