@@ -40,12 +40,24 @@ def evaluate(
 
 @app.command()
 def report(
-    track: TrackFile,
+    track: Annotated[Path, typer.Argument(metavar="TRACK", help="A track, CSI fixes, or a map from calibrate.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The HTML file to write.")],
     truth: Annotated[Path | None, typer.Option(help=_TRUTH_HELP)] = None,
     gnss: Gnss = None,
+    log: Annotated[
+        list[Path] | None, typer.Option(help="The radio log, to show serving cell, beam and power. Repeatable.")
+    ] = None,
+    log_offset: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The --time-offset with which the log was tracked.")
+    ] = 0.0,
     cells: Annotated[Path | None, typer.Option(help="A cell sheet, to draw the panels.")] = None,
     buildings: Annotated[Path | None, typer.Option(help="Footprints to draw.")] = None,
+    site: Annotated[Path | None, typer.Option(help="A CSI site file, to draw its floor plan and stations.")] = None,
+    tiles: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The street map's tiles, with {z}, {x} and {y}. Default: OpenStreetMap."),
+    ] = None,
+    tiles_credit: Annotated[str, typer.Option(metavar="TEXT", help="The credit to show on those tiles.")] = "",
     zone: Zone = None,
     time_offset: TimeOffset = 0.0,
     column: Columns = None,
@@ -54,10 +66,22 @@ def report(
     crs: Crs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write one HTML page, which works offline, with a map and the errors."""
+    """Write one HTML page, which works offline: a track with its errors and coverage, CSI fixes, or a map."""
+    from cellfix.evaluation.page.render import OPENSTREETMAP, StreetMap
     from cellfix.workflows.report import report_files
 
-    REPORT.check(output, track, truth, gnss, cells, buildings, overwrite=overwrite)
-    options = read_options(zone, time_offset, column, date_order=date_order, encodings=encoding, crs=crs)
-    report_files(track, output, truth=truth, gnss=gnss, cells=cells, buildings=buildings, options=options)
+    REPORT.check(output, track, truth, gnss, *(log or ()), cells, buildings, site, overwrite=overwrite)
+    report_files(
+        track,
+        output,
+        truth=truth,
+        gnss=gnss,
+        logs=log or (),
+        log_offset_s=log_offset,
+        cells=cells,
+        buildings=buildings,
+        site=site,
+        street_map=StreetMap(tiles, tiles_credit) if tiles else OPENSTREETMAP,
+        options=read_options(zone, time_offset, column, date_order=date_order, encodings=encoding, crs=crs),
+    )
     typer.echo(f"Wrote {output}")

@@ -19,7 +19,7 @@ from cellfix.workflows.overlap import require_overlap
 
 _SWEEP_S = 0.015  # a scanner stamps the beams of one sweep a few milliseconds apart
 _LONGEST_SWEEP_S = 0.2
-_HOLD_S = (2.0, 10.0)  # a carrier's last report stands for 1.5 of its usual intervals, within these
+_HOLD_S = (2.0, 10.0)  # a carrier's last report stands for 1.5 of its longer intervals, within these
 _CARRIER = ("rat", "arfcn")
 _IDENTITY = ("arfcn", "pci", "cell_id", "ssb")
 
@@ -62,7 +62,9 @@ def _serving_at(time_s: np.ndarray, reports: pl.DataFrame) -> pl.DataFrame:
     best = moments.select("index").with_columns(reports.clear(len(moments)).drop("time_s").get_columns())
     for carrier in reports.sort("time_s", maintain_order=True).partition_by(_CARRIER):
         sweeps = _best(carrier.with_columns(sweep=_sweep_starts_s(carrier["time_s"].to_numpy())), "sweep").drop("sweep")
-        hold_s = np.clip(1.5 * np.median(np.diff(sweeps["time_s"])) if len(sweeps) > 1 else 0, *_HOLD_S)
+        hold_s = np.clip(
+            1.5 * np.quantile(np.diff(sweeps["time_s"]), 0.9, method="lower") if len(sweeps) > 1 else 0, *_HOLD_S
+        )
         latest = moments.join_asof(sweeps, on="time_s", tolerance=float(hold_s), check_sortedness=False)
         best = _best(pl.concat([best, latest.drop("time_s")]), "index")
     named = best.with_columns(

@@ -46,16 +46,17 @@ def write_track(track: Track, path: PathLike) -> None:
 def read_track(source: Source, options: ReadOptions = DEFAULT_OPTIONS, *, local: bool = False) -> Track:
     """Read a track, or any table with time, lat and lon. The time offset moves it, as it does a beam log.
 
-    With `local`, its x_m and y_m are read, into the degrees of SITE_FRAME.
+    With `local`, its x_m and y_m are read, into the degrees of SITE_FRAME, and z_m is kept.
     """
-    path = source_path(source)
+    path, heights = source_path(source), LOCAL_COLUMNS[2:] if local else ()
     if path.suffix.lower() in _MAP_SUFFIXES:
         from cellfix.formats.tracks.map_formats import read_track_map
 
         table = read_track_map(path)
     else:
         place = LOCAL_COLUMNS[:2] if local else ("lat", "lon")
-        table = read_table(source, ("time", *place), ("device", "status", *_FIGURES, *EXTRA_COLUMNS), options)
+        details = ("device", "status", *_FIGURES, *EXTRA_COLUMNS, *heights)
+        table = read_table(source, ("time", *place), details, options)
     table.require_rows("track")
     time_s, (lat, lon) = read_times(table), site_degrees(table) if local else table.positions()
     table.refuse(np.isnan(time_s), "time", "every row of a track needs a time")
@@ -68,8 +69,8 @@ def read_track(source: Source, options: ReadOptions = DEFAULT_OPTIONS, *, local:
             "lon": lon,
             "status": table.texts("status").str.to_lowercase().replace("", "tracking"),
         }
-        | {name: table.numbers(name) for name in _FIGURES}
+        | {name: table.numbers(name) for name in (*_FIGURES, *heights)}
     )
     findings = read_findings(table, frame["device"], options.time_offset_s)
-    frame = frame.select(TRACK_SCHEMA.names()).with_columns(read_coverage(table).get_columns())
+    frame = frame.select(*TRACK_SCHEMA, *heights).with_columns(read_coverage(table).get_columns())
     return Track(frame.fill_nan(None).sort("device", "time", maintain_order=True), findings=findings)
