@@ -73,9 +73,8 @@ def browse(path):
 
         def choose():
             page.select_option("#device", index=1)
-            page.evaluate(
-                "async () => { const old = position.value; while (position.value === old) await new Promise(requestAnimationFrame); }"
-            )
+            page.wait_for_selector("#cdf-card h2:has-text('van001')")
+            page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
 
         timed("open", lambda: (page.goto(path.as_uri()), page.wait_for_selector("body[data-ready]")))
         timed("another device", choose)

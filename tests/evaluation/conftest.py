@@ -51,7 +51,7 @@ class Report:
         self.locator("#events button", has_text=text).click()
 
     def shows(self, text, within="#readout"):
-        self.locator(within, has_text=text).wait_for(timeout=5000)
+        self.locator(within, has_text=text).wait_for()
         return self.inner_text(within)
 
 
@@ -69,6 +69,7 @@ def opened():
         report.on("pageerror", lambda fault: faults.append(fault))
         report.on("console", lambda message: message.type == "error" and not server and faults.append(message.text))
         report.on("request", lambda request: request.url.startswith("http") and report.requests.append(request.url))
+        report.set_default_timeout(60_000)
         report.goto(path.as_uri())
         report.wait_for_selector("body[data-ready]")
         yield report

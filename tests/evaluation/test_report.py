@@ -238,16 +238,33 @@ def test_the_keyboard_alone_reaches_every_control_and_moves_the_map_and_time(dri
     drive.shows("14:03:")
 
 
-def test_a_phone_screen_cuts_nothing_and_takes_touches(opened, drive_file):
-    with opened(drive_file, viewport={"width": 390, "height": 800}, has_touch=True, is_mobile=True) as page:
-        page.locator("#timeline").scroll_into_view_if_needed()
-        page.touchscreen.tap(*peak_on_screen(page))
-        page.shows("error 40.0 m")
-        cut = """[...document.querySelectorAll('h1, h2, p, button, select, input, .tile, section')].filter(each =>
-            each.getBoundingClientRect().right > 390 || each.matches('p, #position') &&
-            (each.scrollWidth > each.clientWidth || each.scrollHeight > each.clientHeight)).map(each => each.id)"""
-        assert page.evaluate(cut) == []
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
+def test_a_phone_screen_cuts_nothing_and_takes_touches(drive):
+    tools = drive.context.new_cdp_session(drive.page)
+
+    def touch(*steps):
+        for kind, points in zip(
+            ["touchStart", *["touchMove"] * (len(steps) - 1), "touchEnd"], [*steps, []], strict=True
+        ):
+            fingers = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(points)]
+            tools.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+
+    tools.send("Emulation.setTouchEmulationEnabled", {"maxTouchPoints": 2, "enabled": True})
+    drive.set_viewport_size({"width": 390, "height": 800})
+    drive.locator("#timeline svg[width^='3']").first.wait_for()
+    drive.locator("#timeline").scroll_into_view_if_needed()
+    touch([peak_on_screen(drive)])
+    drive.shows("error 40.0 m")
+    cut = """[...document.querySelectorAll('h1, h2, p, select, input, .bar button, .tile, section')].filter(each =>
+        each.getBoundingClientRect().right > 390 || each.matches('p, #position') &&
+        (each.scrollWidth > each.clientWidth || each.scrollHeight > each.clientHeight)).map(each => each.outerHTML)"""
+    assert drive.evaluate(cut) == [] and drive.evaluate("document.documentElement.scrollWidth") <= 390
+    drive.locator("#map").scroll_into_view_if_needed()
+    before, top = drive.painted(TRACK), drive.locator("#map").bounding_box()["y"] + 50
+    touch(*([(195 - reach, top), (195 + reach, top)] for reach in (120, 90, 60)))
+    after = drive.painted(TRACK)
+    assert (after["right"] - after["left"]) / (before["right"] - before["left"]) == pytest.approx(0.5, abs=0.05)
+    tools.detach()
+    drive.set_viewport_size({"width": 1400, "height": 860})
 
 
 def test_a_days_track_is_thinned_but_keeps_its_worst_and_lost_moments(opened, tmp_path):

@@ -15,7 +15,7 @@ from cellfix.tracking.findings import Finding
 from cellfix.tracking.fixes import FixLog
 from cellfix.tracking.track import Track
 
-MAX_MOMENTS = 300_000  # over all devices
+MAX_MOMENTS = 250_000  # over all devices
 DEVICE_MOMENTS = (100, 20_000)  # the least and the most of one
 MAX_SPELLS = 50  # listed for a device
 _PLACES = (("x", "y"), ("trueX", "trueY"), ("gnssX", "gnssY"))

@@ -1,6 +1,6 @@
 // Plotly charts in the page's style, and the scores that go with them.
 import { COLOUR } from "page/colours.js";
-import { add, byId, fillTable, showCard } from "page/dom.js";
+import { add, byId, fillTable, nextPaint, showCard } from "page/dom.js";
 
 const HEADLINE = ["Median error", "95th percentile", "Availability", "Inside 95% radius"];
 const CURVE_COLOUR = { GNSS: COLOUR.gnss, "3D": COLOUR.panel };
@@ -12,8 +12,16 @@ export const plain = (text) => text.replace(/&/g, "&amp;").replace(/</g, "&lt;")
 
 export const curve = (name, colour, x, y, more) => ({ name, x, y, mode: "lines", ...more, line: { color: colour, width: 1.5, ...more?.line } });
 
+/** Starting Plotly takes longer than all the rest, so it waits until the map is on the screen and a chart needs it. */
+async function loadPlotly() {
+  if (window.Plotly) return;
+  await nextPaint();
+  if (!window.Plotly) add(document.head, "script", { textContent: byId("plotly").textContent });
+}
+
 export async function chart(id, heading, traces, { xaxis, yaxis, ...more }) {
   showCard(id, heading);
+  await loadPlotly();
   const layout = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: "#475569" },
     margin: { l: 44, r: 8, t: 8, b: 30 },

@@ -42,6 +42,9 @@ export function fillEvents(groups) {
   list.children[focused]?.focus();
 }
 
+/** Resolves once the browser has drawn a frame. */
+export const nextPaint = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+
 export function pixelIn(element, event) {
   const box = element.getBoundingClientRect();
   return [event.clientX - box.left, event.clientY - box.top];

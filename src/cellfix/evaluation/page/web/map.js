@@ -80,11 +80,6 @@ export class Plan {
     byId("map-stack").scrollIntoView({ block: "nearest" });
   }
 
-  /** Resolves once the picture is up to date. */
-  settled() {
-    return new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)));
-  }
-
   #pick(pixel) {
     this.onPick(this.view.toPoint(pixel), REACH_PX / this.view.scale);
     this.describe(pixel);

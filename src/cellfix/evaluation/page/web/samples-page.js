@@ -39,7 +39,6 @@ export async function showSamples() {
   await showScores(data, "all samples");
   if (causes.length) await chartCauses(causes);
   if (samples.radius) await chartRadii(causes.length ? "radii" : "timeline", samples);
-  await plan.settled();
 }
 
 function caption({ sample, t, x, y, cause, error, radius }, row) {

@@ -74,7 +74,6 @@ async function showGround(squares) {
     { heading: "Cells heard most widely", items: cells },
   ]);
   await showLayers();
-  await plan.settled();
 }
 
 function accuracyNote() {

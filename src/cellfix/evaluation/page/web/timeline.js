@@ -38,11 +38,13 @@ export class Timeline {
     });
     await chart("timeline", `${moments.error ? "Error" : "Uncertainty"}${panes.length > 1 ? " and coverage" : ""} (UTC)`, traces, layout);
     if (first) this.element.on("plotly_afterplot", () => this.setTime(this.#time));
+    this.setTime(this.#time);
   }
 
   /** The cursor lies above the chart, so that playing never makes Plotly redraw. */
   setTime(time) {
     this.#time = time;
+    if (!this.element.data) return;
     const { xaxis, _size: plot } = this.element._fullLayout;
     const pixel = xaxis.l2p(time * 1000);
     Object.assign(byId("cursor").style, { left: `${plot.l + pixel}px`, top: `${plot.t}px`, height: `${plot.h}px` });
@@ -61,6 +63,7 @@ export class Timeline {
   }
 
   #zoom(factor) {
+    if (!this.element.data) return;
     const { xaxis, _size: plot } = this.element._fullLayout;
     const [first, last] = this.#whole();
     const span = Math.min(Math.max((xaxis.p2l(plot.w) - xaxis.p2l(0)) / 1000 / factor, 0.1), last - first);

@@ -12,11 +12,7 @@ import { Timeline } from "page/timeline.js";
 
 const HALF_MILLISECOND = 0.0006; // the moments' times are rounded
 
-export async function showTrack() {
-  const page = new TrackPage();
-  await page.choose(0);
-  await page.plan.settled();
-}
+export const showTrack = () => new TrackPage().choose(0);
 
 class TrackPage {
   #choosing = Promise.resolve();
@@ -64,9 +60,9 @@ class TrackPage {
     this.#showLayers();
     this.#listEvents();
     this.player.load(journey.moments);
-    await showScores(device, device.name, data.all?.cdf.cellfix);
-    await this.timeline.show(journey.moments);
+    const charts = [this.timeline.show(journey.moments), showScores(device, device.name, data.all?.cdf.cellfix)];
     this.player.seek((journey.moments.t.length - 1) >> 1);
+    await Promise.all(charts);
   }
 
   #showLayers() {
