@@ -1,5 +1,4 @@
 import shutil
-from contextlib import contextmanager
 
 import pytest
 
@@ -24,7 +23,10 @@ class Report:
     """A page of Playwright's, with the ways in which a user reads a report."""
 
     def __init__(self, page):
-        self.page, self.requests = page, []
+        self.page, self.requests, self.faults = page, [], []
+        page.on("pageerror", lambda fault: self.faults.append(str(fault)))
+        page.on("console", lambda message: message.type == "error" and self.faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith("http") and self.requests.append(request.url))
 
     def __getattr__(self, name):
         return getattr(self.page, name)
@@ -55,29 +57,35 @@ class Report:
         return self.inner_text(within)
 
 
-@pytest.fixture(scope="session")
-def opened():
-    """Open a report in headless Chromium. Nothing but `server` can be reached, and nothing else may be asked for."""
+@pytest.fixture(scope="module")
+def tab():
+    """One tab serves all the tests, since a new one is slow. It can resolve no name, so only loopback is in reach."""
     playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs Chromium")
-
-    @contextmanager
-    def open_page(path, server=None, **settings):
-        usual = {"viewport": {"width": 1400, "height": 860}, "timezone_id": "Asia/Kolkata", "offline": not server}
-        report, faults = Report(browser.new_page(**usual | settings)), []
-        report.on("pageerror", lambda fault: faults.append(fault))
-        report.on("console", lambda message: message.type == "error" and not server and faults.append(message.text))
-        report.on("request", lambda request: request.url.startswith("http") and report.requests.append(request.url))
-        report.set_default_timeout(60_000)
-        report.goto(path.as_uri())
-        report.wait_for_selector("body[data-ready]")
-        yield report
-        report.close()
-        assert not faults
-        assert not [url for url in report.requests if not (server and url.startswith(server))]
-
     with playwright.sync_playwright() as driver:
-        no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = driver.chromium.launch(executable_path=chromium, args=[no_names, "--no-proxy-server"])
-        yield open_page
+        switches = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server", "--disable-gpu"]
+        page = driver.chromium.launch(executable_path=chromium, args=switches).new_page(
+            viewport={"width": 1400, "height": 860},
+            timezone_id="Asia/Kolkata",
+            permissions=["clipboard-read", "clipboard-write"],
+        )
+        page.set_default_timeout(60_000)
+        yield Report(page)
+
+
+@pytest.fixture
+def opened(tab):
+    """Show a report. The test fails if the page logs an error, or makes a request that the test does not take."""
+
+    def open_page(path):
+        if tab.url != path.as_uri():
+            tab.goto(path.as_uri())
+            tab.wait_for_selector("body[data-ready]")
+        return tab
+
+    yield open_page
+    left = tab.faults + tab.requests
+    tab.faults.clear()
+    tab.requests.clear()
+    assert not left

@@ -92,20 +92,14 @@ def drive_file(tmp_path_factory, server):
     return folder / "report.html"
 
 
-@pytest.fixture(scope="module")
-def drive_page(opened, drive_file, server):
-    with opened(drive_file, server, permissions=["clipboard-read", "clipboard-write"]) as page:
-        yield page
-
-
 @pytest.fixture
-def drive(drive_page):
-    """One page serves several tests, since opening it is the slow part."""
-    drive_page.select_option("#device", MARKUP)
-    drive_page.shows("3.0 m", "#tiles")
-    drive_page.select_option("#colour", "Status")
-    drive_page.click("#reset")
-    return drive_page
+def drive(opened, drive_file):
+    page = opened(drive_file)
+    page.select_option("#device", MARKUP)
+    page.shows("3.0 m", "#tiles")
+    page.select_option("#colour", "Status")
+    page.press("#map", "0")
+    return page
 
 
 def peak_on_screen(page):
@@ -167,7 +161,7 @@ def test_a_log_colours_the_track_and_shares_the_errors_time_axis(drive):
     for colouring, west, east in [
         ("Serving cell", "NR PCI 7", "NR PCI 8"),
         ("Beam", "SSB 1", "SSB 2"),
-        ("Power", "−80 to −70 dBm", "under −110 dBm"),
+        ("Power", "from −80 dBm", "−120 to −110 dBm"),
     ]:
         drive.select_option("#colour", colouring)
         first, second = (drive.painted(drive.colour_of(name)) for name in (west, east))
@@ -199,7 +193,7 @@ def test_a_fault_leads_to_its_device_and_time_or_to_its_site_whose_panels_are_al
     assert drive.title() == "track.csv · cellfix" and not drive.locator("img[src=x]").count()
 
 
-def test_the_street_map_is_asked_for_only_after_its_click_and_lies_under_the_right_place(drive):
+def test_the_street_map_is_asked_for_only_after_its_click_and_lies_under_the_right_place(drive, server):
     drive.press_event("Worst error")
     drive.wait_for_timeout(200)
     assert not drive.requests and drive.locator("#credit").is_hidden()
@@ -220,6 +214,9 @@ def test_the_street_map_is_asked_for_only_after_its_click_and_lies_under_the_rig
     drive.shows("Some tiles did not come from 127.0.0.1", "#street-fault")
     drive.click("#streets")
     assert not drive.locator("img").count()
+    assert all(url.startswith(server) for url in drive.requests) and all("403" in each for each in drive.faults)
+    drive.requests.clear()
+    drive.faults.clear()
 
 
 def test_the_keyboard_alone_reaches_every_control_and_moves_the_map_and_time(drive):
@@ -274,13 +271,13 @@ def test_a_days_track_is_thinned_but_keeps_its_worst_and_lost_moments(opened, tm
     track = walk(time_s, east_m + off_m, north_m, radius95_m=8.0, status=status)
     report_files(track, tmp_path / "day.html", truth=walk(time_s, east_m, north_m))
     assert (tmp_path / "day.html").stat().st_size < 6e6
-    with opened(tmp_path / "day.html") as page:
-        assert int(page.get_attribute("#slider", "max")) < 20_000
-        assert page.painted(LOST)["count"] and page.evaluate(TRACE, ["timeline", "Lost"])
-        page.press_event("Worst error, 250.0 m, at 01:10:01")
-        assert "error 250.0 m" in page.inner_text("#readout")
-        page.press_event("Lost for 1.0 s, from 09:30:03")
-        assert "09:30:03.0 UTC · lost" in page.inner_text("#readout")
+    page = opened(tmp_path / "day.html")
+    assert int(page.get_attribute("#slider", "max")) < 20_000
+    assert page.painted(LOST)["count"] and page.evaluate(TRACE, ["timeline", "Lost"])
+    page.press_event("Worst error, 250.0 m, at 01:10:01")
+    assert "error 250.0 m" in page.inner_text("#readout")
+    page.press_event("Lost for 1.0 s, from 09:30:03")
+    assert "09:30:03.0 UTC · lost" in page.inner_text("#readout")
 
 
 @pytest.mark.parametrize("with_truth", [True, False])
@@ -289,17 +286,17 @@ def test_csi_fixes_show_their_errors_and_where_and_why_samples_were_rejected(ope
     fixes = pl.DataFrame(columns | {"status": ["ok", "rejected", "ok"], "reason": [None, MARKUP, None]})
     truth = pl.DataFrame({"x_m": [0, 10, 20], "y_m": 0}) if with_truth else None
     report_files(fixes, tmp_path / "csi.html", truth=truth)
-    with opened(tmp_path / "csi.html") as page:
-        page.press_event(f"rejected: {MARKUP}: 1 sample (33.3%), from sample 2")
-        where = "10.00, 0.00" if with_truth else "3.00, 4.00"
-        assert page.inner_text("#tip").splitlines() == [
-            f"Sample 2 · 2024-05-31 14:03:21.000 UTC · {where}",
-            f"rejected: {MARKUP}",
-        ]
-        assert page.locator("#timeline .legendtext").all_text_contents() == [f"rejected: {MARKUP}"]
-        if with_truth:
-            page.click("#reset")
-            assert "0.00, 0.00\nerror 5.0 m" in page.tip_at(page.painted(page.colour_of("5 to 10 m")))
+    page = opened(tmp_path / "csi.html")
+    page.press_event(f"rejected: {MARKUP}: 1 sample (33.3%), from sample 2")
+    where = "10.00, 0.00" if with_truth else "3.00, 4.00"
+    assert page.inner_text("#tip").splitlines() == [
+        f"Sample 2 · 2024-05-31 14:03:21.000 UTC · {where}",
+        f"rejected: {MARKUP}",
+    ]
+    assert page.locator("#timeline .legendtext").all_text_contents() == [f"rejected: {MARKUP}"]
+    if with_truth:
+        page.click("#reset")
+        assert "0.00, 0.00\nerror 5.0 m" in page.tip_at(page.painted(page.colour_of("5 to 10 m")))
 
 
 def test_a_track_in_a_sites_metres_is_drawn_on_its_floor_plan(opened, run, tmp_path):
@@ -317,13 +314,13 @@ def test_a_track_in_a_sites_metres_is_drawn_on_its_floor_plan(opened, run, tmp_p
     truth.with_columns(y_m=5.25, speed_mps=1, radius95_m=0.5).write_csv(tmp_path / "track.csv")
     files = ("--truth", tmp_path / "truth.csv", "--site", tmp_path / "site.json", "-o", tmp_path / "hall.html")
     run("report", tmp_path / "track.csv", *files)
-    with opened(tmp_path / "hall.html") as page:
-        assert page.input_value("#position") == "10.00, 5.25, 1.50" and "error 0.25 m" in page.inner_text("#readout")
-        assert page.locator("#streets").is_hidden() and page.legend()[0] == "Floor plan"
-        box, mark = page.locator("#map").bounding_box(), page.painted(TRACK, "marks")
-        per_metre = (box["width"] - 56) / 40  # the plan fills the width, but for a margin
-        assert mark["x"] == pytest.approx(28 + 10 * per_metre, abs=1)
-        assert page.tip_at({"x": 28 + 30 * per_metre, "y": box["height"] / 2 - 5 * per_metre}).startswith("ru1")
+    page = opened(tmp_path / "hall.html")
+    assert page.input_value("#position") == "10.00, 5.25, 1.50" and "error 0.25 m" in page.inner_text("#readout")
+    assert page.locator("#streets").is_hidden() and page.legend()[0] == "Floor plan"
+    box, mark = page.locator("#map").bounding_box(), page.painted(TRACK, "marks")
+    per_metre = (box["width"] - 56) / 40  # the plan fills the width, but for a margin
+    assert mark["x"] == pytest.approx(28 + 10 * per_metre, abs=1)
+    assert page.tip_at({"x": 28 + 30 * per_metre, "y": box["height"] / 2 - 5 * per_metre}).startswith("ru1")
 
 
 def test_a_map_shows_its_ground_each_transmitters_power_and_where_to_survey_next(opened, run, tmp_path):
@@ -342,28 +339,29 @@ def test_a_map_shows_its_ground_each_transmitters_power_and_where_to_survey_next
     beam_map = calibrate(ReportLog({"a": survey(600, 0), "b": survey(400, 1)})).beam_map
     beam_map.save(tmp_path / "street.map")
     run("report", tmp_path / "street.map", "-o", tmp_path / "map.html")
-    with opened(tmp_path / "map.html") as page:
-        untested, tested = (page.painted(page.colour_of(name)) for name in page.legend())
-        assert page.legend()[1].startswith(f"Expect {beam_map.radio.live.median_m:.1f} m")
+    page = opened(tmp_path / "map.html")
+    untested, tested = (page.painted(page.colour_of(name)) for name in page.legend())
+    assert page.legend()[1].startswith(f"Expect {beam_map.radio.live.median_m:.1f} m")
 
-        def metres(x):
-            return (x - tested["left"]) * 600 / (untested["right"] - tested["left"])
+    def metres(x):
+        return (x - tested["left"]) * 600 / (untested["right"] - tested["left"])
 
-        assert metres(tested["right"]) == pytest.approx(400, abs=25)
-        assert 175 < int(re.search(r"(\d+) m passed only once", page.inner_text("#events"))[1]) < 225
-        page.press_event("NR PCI 1, on")
-        page.shows("Not heard", "#legend")
-        assert metres(page.painted(page.colour_of("from −70 dBm"))["right"]) == pytest.approx(200, abs=15)
-        page.select_option("#transmitter", "NR PCI 2")
-        page.shows("−110 to −100 dBm", "#legend")
-        middle = page.painted(page.colour_of("−110 to −100 dBm"))
-        assert (metres(middle["left"]), metres(middle["right"])) == pytest.approx((300, 500), abs=30)
+    assert metres(tested["right"]) == pytest.approx(400, abs=25)
+    assert 175 < int(re.search(r"(\d+) m passed only once", page.inner_text("#events"))[1]) < 225
+    page.press_event("NR PCI 1, in")
+    page.shows("Not heard", "#legend")
+    assert metres(page.painted(page.colour_of("from −80 dBm"))["right"]) == pytest.approx(200, abs=15)
+    assert metres(page.painted(page.colour_of("Not heard"))["left"]) == pytest.approx(200, abs=15)
+    page.select_option("#transmitter", "NR PCI 2")
+    page.shows("−110 to −100 dBm", "#legend")
+    middle = page.painted(page.colour_of("−110 to −100 dBm"))
+    assert (metres(middle["left"]), metres(middle["right"])) == pytest.approx((300, 500), abs=30)
 
 
 def test_a_map_of_angles_alone_shows_its_beams(opened, tmp_path):
     report_files(Path(__file__).parents[1] / "maps/version-1.map", tmp_path / "map.html")
-    with opened(tmp_path / "map.html") as page:
-        assert np.sum(page.evaluate("timeline.data[0].z"), axis=0) == pytest.approx(1, abs=0.02)
+    page = opened(tmp_path / "map.html")
+    assert np.sum(page.evaluate("timeline.data[0].z"), axis=0) == pytest.approx(1, abs=0.02)
 
 
 def test_a_track_alone_with_lost_rows_and_a_device_with_no_position_is_drawn(opened, tmp_path):
@@ -371,10 +369,10 @@ def test_a_track_alone_with_lost_rows_and_a_device_with_no_position_is_drawn(ope
         "device,time,lat,lon,status\na,1,,,lost\na,2,,,lost\na,3,42,-71,coasting\nb,1,,,lost\n"
     )
     write_report(read_track(tmp_path / "t.csv"), tmp_path / "t.html")
-    with opened(tmp_path / "t.html") as page:
-        assert "lost · no position" in page.inner_text("#readout") and page.locator("#cdf-card").is_hidden()
-        page.select_option("#device", "b")
-        page.shows("00:00:01.0 UTC")
+    page = opened(tmp_path / "t.html")
+    assert "lost · no position" in page.inner_text("#readout") and page.locator("#cdf-card").is_hidden()
+    page.select_option("#device", "b")
+    page.shows("00:00:01.0 UTC")
 
 
 def test_bad_input_is_refused_and_writes_nothing(tmp_path):

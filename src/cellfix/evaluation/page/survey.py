@@ -47,6 +47,7 @@ def _radio(radio: RadioMap) -> tuple[Data, pl.DataFrame]:
         "summary": [f"{radio.transmitters.count:,} transmitters", f"drawn in squares of {grid.spacing_m:.3g} m"],
         "spacing": grid.spacing_m,
         "cells": cells,
+        "scanned": {each["carrier"][0]: packed(each.select("square")) for each in grid.scanned.partition_by("carrier")},
         "accuracy": _accuracy(radio),
     }
     if grid.travel_m is not None:
@@ -71,11 +72,11 @@ def _cells(radio: RadioMap, grid: SurveyGrid) -> tuple[list[Data], pl.DataFrame]
         pl.col("power").cast(pl.Float64).round(1),
         pl.col("share").cast(pl.Float64).round(2),
     )
-    scanned = tallies["square"].n_unique()
     cells = [
         {
             "name": rows["name"][0],
-            "share": round(rows["square"].n_unique() / scanned, 3),
+            "carrier": rows["carrier"][0],
+            "squares": rows["square"].n_unique(),
             # None stands for the whole cell.
             "beams": [None, *rows["beam"].drop_nulls().unique().sort()],
             "heard": packed(rows.select("square", "beam", "power", "share")),

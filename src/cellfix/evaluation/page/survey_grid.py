@@ -23,7 +23,8 @@ class SurveyGrid(NamedTuple):
     spacing_m: float
     place_m: Floats  # [square, (east, north)]
     travel_m: Floats | None  # through each square; None if the map has no routes
-    tallies: pl.DataFrame  # square, transmitter, power (dBm), and the share of its carrier's scans that heard it
+    tallies: pl.DataFrame  # square, carrier, transmitter, power (dBm), and the share of scans that heard it
+    scanned: pl.DataFrame  # square and carrier
 
 
 def survey_grid(radio: RadioMap) -> SurveyGrid:
@@ -44,14 +45,16 @@ def survey_grid(radio: RadioMap) -> SurveyGrid:
     carrier = radio.transmitters.carrier[sums_by_square["transmitter"].to_numpy()]
     tallies = sums_by_square.with_columns(carrier=carrier).select(
         "square",
+        "carrier",
         "transmitter",
         power=(pl.col("dbm") / pl.col("measured")).fill_nan(None),
         share=pl.col("weight") / pl.col("weight").max().over("square", "carrier"),  # a carrier's row counts its scans
     )
     centre_m = np.stack([np.bincount(square, axis) for axis in place_m.T], axis=-1) / np.bincount(square)[:, None]
     travel_m = np.bincount(square, radio.traffic[:, TRAVEL_M]).astype(float) if len(radio.traffic) else None
-    heard = tallies.filter(pl.col("transmitter") != carrier).sort("square", "transmitter")
-    return SurveyGrid(spacing_m, centre_m, travel_m, heard)
+    tallies, is_carrier = tallies.sort("square", "transmitter"), pl.col("transmitter") == pl.col("carrier")
+    scanned = tallies.filter(is_carrier).select("square", "carrier")
+    return SurveyGrid(spacing_m, centre_m, travel_m, tallies.filter(~is_carrier), scanned)
 
 
 def square_numbers(place_m: Floats, spacing_m: float) -> NDArray[np.intp]:

@@ -12,9 +12,9 @@ export const COLOUR = {
   none: "#a8b3c2",
   finding: "#ea580c",
 };
-const GOOD_TO_BAD = ["#1e4fa3", "#4f97c9", "#a5d3cf", "#fbd26a", "#f08a3c", "#c4221f"];
+const GOOD_TO_BAD = ["#1e4fa3", "#4f97c9", "#a5d3cf", "#fbd26a", "#f08a3c", "#86134a"];
 const DISTINCT = ["#2563eb", "#e6550d", "#16a34a", "#c026d3", "#0891b2", "#ca8a04", "#7c3aed", "#be123c", "#65a30d", "#92400e", "#f472b6", "#134e4a"];
-const POWER_EDGES_DBM = [-70, -80, -90, -100, -110];
+const POWER_EDGES_DBM = [-80, -90, -100, -110, -120];
 const ROUND_METRES = [0.01, 0.1, 1, 10, 100, 1000].flatMap((decade) => [decade, 2 * decade, 5 * decade]);
 
 /** A track's status as one of tracking, coasting, gap and lost. Other tools' words count by whether they give a position. */

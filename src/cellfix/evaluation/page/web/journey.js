@@ -36,12 +36,14 @@ export class Journey {
 
   layers(colouring) {
     const { track, truth, gnss } = this;
+    const held = track.map((point, row) => (this.moments.state[row] === "lost" ? null : point));
     const coloured = colouring in COLOURINGS;
     const describe = (point, reach) => [nearest(track, point, reach)].filter(known).map((row) => this.caption(row));
     return [
       ...(coloured ? [] : this.#regions()),
       ...(gnss.length ? [dots("GNSS", COLOUR.gnss, gnss, coloured ? 2.5 : 3.5)] : []),
-      ...(coloured ? this.#coloured(COLOURINGS[colouring]) : [line("Track", COLOUR.track, track, 2.5), ...this.#stretches("coasting", "Coasting")]),
+      line(null, COLOUR.none, track, 1, [3, 3]),
+      ...(coloured ? this.#coloured(COLOURINGS[colouring]) : [line("Track", COLOUR.track, held, 2.5), ...this.#stretches("coasting", "Coasting")]),
       ...this.#stretches("lost", "Lost"),
       ...this.#stretches("gap", "Gap"),
       ...(truth.length ? [line("Truth", COLOUR.truth, truth, 1)] : []),
@@ -111,7 +113,6 @@ export class Journey {
     const values = this.moments[column];
     const without = [...values.keys()].filter((row) => !known(values[row]) && this.track[row]);
     return [
-      line(null, COLOUR.none, this.track, 1),
       ...classDots([{ name: none, colour: COLOUR.none, rows: without }], noun, this.track, DOT_PX / 2),
       ...classDots(classes(values), noun, this.track, DOT_PX),
     ];

@@ -10,6 +10,7 @@ import { placeAll, projectionFor } from "page/projection.js";
 
 const DOT_PX = 6;
 const LISTED_CELLS = 12;
+const LEAST_SHARE = 0.001; // of a transmitter that was heard at all
 const ONE_TRANSMITTER = "Power";
 const checked = data.accuracy?.heldOutPasses > 0;
 const COLOURINGS = {
@@ -58,9 +59,9 @@ async function showGround(squares) {
     colour: COLOUR.finding,
     go: () => plan.visit(points.filter((_, row) => squares.stretch[row] === number)),
   }));
-  const widest = (data.cells ?? []).toSorted((a, b) => b.share - a.share).slice(0, LISTED_CELLS);
+  const widest = (data.cells ?? []).toSorted((a, b) => b.squares - a.squares).slice(0, LISTED_CELLS);
   const cells = widest.map((cell) => ({
-    text: `${cell.name}, on ${percent(cell.share)} of the ground`,
+    text: `${cell.name}, in ${count(cell.squares, "square")}`,
     colour: COLOUR.panel,
     go: () => {
       byId("colour").value = ONE_TRANSMITTER;
@@ -93,13 +94,14 @@ function byAccuracy(passes) {
   ];
 }
 
-/** A transmitter's power in each square, and the share of scans that heard it. With no beam, the cell's strongest. */
+/** A transmitter's power in each square, and the share of its carrier's scans that heard it. With no beam, the cell's strongest. */
 async function powersOf({ cell, beam }, squareCount) {
-  const table = await unpack(cell.heard);
+  const [table, scanned] = await Promise.all([cell.heard, data.scanned[cell.carrier]].map(unpack));
   const [power, share] = [0, 1].map(() => Array(squareCount).fill(null));
+  for (const square of scanned.square) share[square] = 0;
   table.square.forEach((square, row) => {
     if (known(beam) && table.beam[row] !== beam) return;
-    share[square] = Math.max(share[square], table.share[row]);
+    share[square] = Math.max(share[square], table.share[row], LEAST_SHARE);
     if (known(table.power?.[row])) power[square] = Math.max(power[square] ?? -Infinity, table.power[row]);
   });
   return { power, share };
@@ -108,14 +110,18 @@ async function powersOf({ cell, beam }, squareCount) {
 function groundLayers(squares, points, colouring, heard) {
   const size = [DOT_PX, 1.2 * data.spacing];
   if (heard) {
-    const unmeasured = [...points.keys()].filter((row) => known(heard.share[row]) && !known(heard.power[row]));
-    const classes = [{ name: "Heard, with no power logged", colour: COLOUR.panel, rows: unmeasured }, ...byPower(heard.power)];
-    return [dots("Not heard", "#d5dbe4", points, ...size), ...classDots(classes, "", points, ...size)];
+    const rowsWhere = (holds) => [...points.keys()].filter(holds);
+    const classes = [
+      { name: "Not heard", colour: COLOUR.none, rows: rowsWhere((row) => heard.share[row] === 0) },
+      { name: "Heard, with no power logged", colour: COLOUR.panel, rows: rowsWhere((row) => heard.share[row] && !known(heard.power[row])) },
+      ...byPower(heard.power),
+    ];
+    return [dots("No scan of its carrier", "#d5dbe4", points, DOT_PX / 2), ...classDots(classes, "", points, ...size)];
   }
   if (!points.length) return [];
   if (!(colouring in COLOURINGS)) return [dots("Surveyed routes", COLOUR.track, points, ...size)];
   const { column, classes } = COLOURINGS[colouring];
-  return [dots(null, "#d5dbe4", points, ...size), ...classDots(classes(squares[column]), "cell", points, ...size)];
+  return [dots(null, "#d5dbe4", points, DOT_PX / 2), ...classDots(classes(squares[column]), "cell", points, ...size)];
 }
 
 function caption(squares, row, projection, heard) {
