@@ -27,7 +27,7 @@ def parser_for(description):
 def traced(site, work, role, count, tag=""):
     work.mkdir(parents=True, exist_ok=True)
     if not (file := work / f"{tag}{role}-{count}.h5").exists():
-        simulate_csi(site, file, count=count, seed=SEEDS[role])
+        simulate_csi(site, file, count=count, seed=SEEDS[role], heard_only=True)
     return open_dataset(file)
 
 

@@ -23,7 +23,7 @@ def stored(tmp_path, free_space):
 def test_paths_and_measured_csi_come_back_as_written(stored, free_space):
     data = free_space(100)
     samples = Samples(data.position_m, 1.7e9 + ALL / 8, np.array(["é", "=b"] * 50, object))
-    write_csi(stored.with_name("measured"), data.site, samples, data, batches(data.site, 100))
+    write_csi(stored.with_name("measured"), data.site, samples, 100, map(data.csi, batches(data.site, 100)))
     traced, measured = open_dataset(stored), open_dataset(stored.with_name("measured"))
     assert (traced.traced, measured.traced, traced.site) == (True, False, data.site)
     for back in (traced, measured):
@@ -63,13 +63,16 @@ def test_splits_divide_the_samples_without_a_leak(free_space, how):
     training, validation = split(replace(data, samples=samples), how, seed=1)
     assert sorted([*training, *validation]) == list(range(300))
     assert 45 <= len(validation) < 90
-    assert (samples.time_s[training].max() < samples.time_s[validation].min()) == (how in ("auto", "time"))
+    assert (samples.time_s[training].max() < samples.time_s[validation].min()) == (how == "time")
+    if how == "auto":
+        assert np.histogram(samples.time_s[validation], 10, (0, 300))[0].min() >= 4
     assert set(samples.route[training]).isdisjoint(samples.route[validation]) == (how == "route")
 
 
 def test_a_recording_without_times_is_split_by_its_order(free_space):
     data = free_space(100)
-    assert sorted(split(replace(data, channels=data.csi(ALL)), "auto", 0)[1]) == list(range(80, 100))
+    assert sorted(split(replace(data, channels=data.csi(ALL)), "time", 0)[1]) == list(range(80, 100))
+    assert sorted(split(replace(data, channels=data.csi(ALL)), "auto", 0)[1]) == list(range(2, 100, 5))
     with pytest.raises(InputError, match="route or device column"):
         split(data, "route", 0)
     with pytest.raises(InputError, match="needs 40"):

@@ -57,10 +57,22 @@ def test_the_command_writes_every_column_and_no_position_for_silence(command, lo
     np.save(tmp_path / "csi.npy", csi.transpose(3, 0, 1, 2))
     (tmp_path / "samples.csv").write_text("Time;Device\n" + "".join(f"2024-05-31 14:00:0{i};=a\n" for i in range(4)))
     words = "csi locate csi.npy --axes subcarrier,sample,station,antenna --samples samples.csv --zone +02:00 -o f.csv"
-    assert "3 ok, 1 no_signal" in command(*words.split(), "--model", MODEL, cwd=tmp_path).stdout
+    assert "3 ok, 1 no_signal (every link is zero)" in command(*words.split(), "--model", MODEL, cwd=tmp_path).stdout
     table, fixes = pl.read_csv(tmp_path / "f.csv"), locator.locate(csi)
     covariance = [f"cov_{axes}_m2" for axes in ("xx", "xy", "yy", "xz", "yz", "zz")]
-    assert table.columns == ["x_m", "y_m", "z_m", "radius95_m", "status", *covariance, "time", "device", "lat", "lon"]
+    assert table.columns[:-1] == [
+        "x_m",
+        "y_m",
+        "z_m",
+        "radius95_m",
+        "status",
+        *covariance,
+        "time",
+        "device",
+        "lat",
+        "lon",
+    ]
+    assert table.drop_in_place("reason").to_list() == [None, "every link is zero", None, None]
     assert [value for value in table.row(1) if value is not None] == ["no_signal", "2024-05-31T12:00:01.000000Z", "'=a"]
     np.testing.assert_allclose(table["x_m", "y_m", "z_m"], fixes.position_m, atol=1e-3)
     np.testing.assert_allclose(table["cov_yy_m2"], fixes.covariance_m2[:, 1, 1], rtol=1e-4)

@@ -109,6 +109,6 @@ def test_a_damaged_or_newer_model_is_refused(train, recipe, free_space, tmp_path
         with pytest.raises(InputError, match="damaged"):
             load_model(file)
     with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr("model.json", '{"format": "cellfix-csi-model", "version": 2}')
-    with pytest.raises(InputError, match="version 2; upgrade"):
+        archive.writestr("model.json", '{"format": "cellfix-csi-model", "version": 3}')
+    with pytest.raises(InputError, match="version 3; upgrade"):
         load_model(file)

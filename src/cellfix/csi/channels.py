@@ -199,9 +199,9 @@ def batch_size(site: Site) -> int:
     return max(1, 2**20 // int(np.prod(site.csi_shape)))
 
 
-def batches(site: Site, count: int) -> list[Indices]:
-    """Consecutive sample numbers, in groups of `batch_size`."""
-    size = batch_size(site)
+def batches(site: Site, count: int, size: int = 0) -> list[Indices]:
+    """Consecutive sample numbers, in groups of `size`, or of `batch_size`."""
+    size = size or batch_size(site)
     return [np.arange(start, min(start + size, count)) for start in range(0, count, size)]
 
 

@@ -11,7 +11,9 @@ from cellfix.errors import InputError
 from cellfix.site.stations import Settings
 from cellfix.storage import replacing
 
-_FORMAT = "cellfix-csi-checkpoint 1"
+_FORMAT = "cellfix-csi-checkpoint 2"
+
+Weights = dict[str, torch.Tensor]
 
 
 class Standing(Settings):
@@ -24,8 +26,11 @@ class Standing(Settings):
     history: tuple[Check, ...] = ()
 
 
-def save_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer, standing: Standing) -> None:
+def save_checkpoint(
+    path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer, standing: Standing, best: Weights
+) -> None:
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
+    tensors |= {f"best/{name}": value for name, value in best.items()}
     for number, state in optimiser.state_dict()["state"].items():
         tensors |= {f"{number}/{name}": value for name, value in state.items()}
     with replacing(path) as temporary:
@@ -33,7 +38,10 @@ def save_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim
         safetensors.torch.save_file(copies, temporary, {"format": _FORMAT, "standing": standing.model_dump_json()})
 
 
-def load_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer, run: str) -> Standing:
+def load_checkpoint(
+    path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer, run: str
+) -> tuple[Standing, Weights]:
+    """Restore the network and the optimiser. Returns how far the run has come, and its best weights so far."""
     groups: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
     try:
         with safetensors.safe_open(path, "pt") as file:
@@ -49,5 +57,6 @@ def load_checkpoint(path: Path, network: torch.nn.Module, optimiser: torch.optim
     except (safetensors.SafetensorError, KeyError, TypeError) as fault:
         raise InputError(f"{path}: the checkpoint is damaged ({fault}); delete it to start again") from None
     network.load_state_dict(groups.pop("network"))
+    best = groups.pop("best", {})
     optimiser.load_state_dict({**optimiser.state_dict(), "state": {int(key): value for key, value in groups.items()}})
-    return standing
+    return standing, best

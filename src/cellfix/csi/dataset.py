@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +43,7 @@ class CsiSource(Protocol):
 class Samples:
     """What is known of each sample besides its CSI."""
 
-    position_m: Floats | None = None  # [sample, 3]
+    position_m: Floats | None = None  # [sample, 3], NaN for a sample with none
     time_s: Floats | None = None  # Unix seconds
     device: NDArray[np.object_] | None = None
     route: NDArray[np.object_] | None = None
@@ -73,7 +73,9 @@ class Dataset:
     @property
     def position_m(self) -> Floats:
         if self.samples.position_m is None:
-            raise InputError(f"{self.source}: it has no positions; import it with x_m and y_m in the --samples table")
+            raise InputError(
+                f"{self.source}: it has no positions; import it with --poses, or with x_m and y_m in --samples"
+            )
         return self.samples.position_m
 
     def csi(self, samples: Indices) -> Csi:
@@ -130,11 +132,12 @@ def write_paths(path: PathLike, site: Site, samples: Samples, parts: Callable[[]
                 file[f"paths/{name}"][start : written[name]] = values
 
 
-def write_csi(path: PathLike, site: Site, samples: Samples, source: CsiSource, batches: Sequence[Indices]) -> None:
+def write_csi(path: PathLike, site: Site, samples: Samples, count: int, parts: Iterable[Csi]) -> None:
     with _writing(path, site, samples) as file:
-        stored = file.create_dataset("csi", (len(source), *site.csi_shape), np.complex64)
-        for batch in batches:
-            stored[batch[0] : batch[-1] + 1] = source.csi(batch)
+        stored, done = file.create_dataset("csi", (count, *site.csi_shape), np.complex64), 0
+        for part in parts:
+            stored[done : done + len(part)] = part
+            done += len(part)
 
 
 def is_dataset(path: PathLike) -> bool:

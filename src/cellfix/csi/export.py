@@ -8,13 +8,12 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from cellfix.csi.model import GRAPH_INPUT, GRAPH_OUTPUTS, HEIGHT95_SIGMAS, RADIUS95_SIGMAS, Description, Model
+from cellfix.csi.fixes import RADIUS95_SIGMAS, Estimates
+from cellfix.csi.model import GRAPH_INPUT, GRAPH_OUTPUTS, Description, Model
 from cellfix.csi.networks import network_class
 from cellfix.csi.networks.base import Network
 from cellfix.errors import InputError
 from cellfix.site.frame import Floats
-
-_SMALLEST_FACTOR = 1e-3  # keeps the covariance invertible where all the labels have one height
 
 
 def build_network(description: Description) -> Network:
@@ -40,10 +39,8 @@ class Calibrated(nn.Module):
     def __init__(self, network: Network, error_m: Floats, covariance_m2: Floats) -> None:
         super().__init__()
         self.network = network
-        radius_m = self.radius95_m(torch.as_tensor(covariance_m2)).numpy()
-        flat = _conformal_95(np.linalg.norm(error_m[:, :2], axis=1) / radius_m)
-        height = _conformal_95(np.abs(error_m[:, 2]) / (HEIGHT95_SIGMAS * np.sqrt(covariance_m2[:, 2, 2])))
-        factor = torch.tensor([flat, flat, height]).clamp(min=_SMALLEST_FACTOR)
+        found = Estimates(error_m, covariance_m2)
+        factor, radius_m = torch.tensor(found.factors(0 * error_m), dtype=torch.float32), found.radius95_m
         self.register_buffer("factor", torch.outer(factor, factor))
         # Nothing vouches for a radius smaller than those that were checked, however clean the CSI.
         self.least_radius_m = float(factor[0]) * float(np.percentile(radius_m, 1))
@@ -58,12 +55,6 @@ class Calibrated(nn.Module):
         radius_m = self.radius95_m(covariance_m2)
         growth = (self.least_radius_m / radius_m).clamp(min=1)
         return position_m, covariance_m2 * (growth * growth)[:, None, None], radius_m * growth
-
-
-def _conformal_95(ratios: Floats) -> float:
-    """The value that a new ratio stays under with a chance of at least 95%, however few there are."""
-    ordered = np.sort(ratios[np.isfinite(ratios)])
-    return float(ordered[min(int(np.ceil(0.95 * (len(ordered) + 1))), len(ordered)) - 1])
 
 
 def export_model(description: Description, calibrated: Calibrated) -> Model:

@@ -39,6 +39,7 @@ class Impairments(Settings):
         step = np.exp(-2j * np.pi * clock_s * site.spacing_hz)
         noise = np.sqrt(self.noise_power(site)) * np.exp(2j * np.pi * rng.random(csi.shape[:3]))
         present = rng.random(links) >= self.missing_share
+        noise *= site.antenna_polarisations >= 0
         start = rng.integers(0, _NOISE_POOL, csi.shape[:3])
         if quiet_share:
             noise *= np.where(rng.random(len(csi)) < quiet_share, 10 ** rng.uniform(-2.5, 0, len(csi)), 1)[

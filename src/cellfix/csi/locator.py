@@ -1,17 +1,34 @@
-"""Positions from CSI, with ONNX Runtime alone."""
+"""Positions from CSI, with no PyTorch."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
+import joblib
 import numpy as np
-import onnxruntime
 
-from cellfix.csi.channels import Csi, as_pairs, batch_size, check_finite, check_shape, heard
-from cellfix.csi.fixes import NO_SIGNAL, OK, REJECTED, CsiFixes
-from cellfix.csi.model import GRAPH_INPUT, GRAPH_OUTPUTS, Model, load_model
+from cellfix.csi.causes import cause_of_rejection, changed_delays
+from cellfix.csi.channels import Csi, batch_size, check_finite, check_shape, heard
+from cellfix.csi.fixes import NO_SIGNAL, OK, REJECTED, CsiFixes, Estimates
+from cellfix.csi.methods import load_estimator
+from cellfix.csi.model import Model, load_model
+from cellfix.csi.prints import holds_a_path
+from cellfix.csi.watch import FEWEST_SAMPLES, RETIMINGS, Watch, can_time, excess_m
 from cellfix.errors import InputError
 from cellfix.storage import PathLike
 
-_STATUSES = np.array([NO_SIGNAL, REJECTED, OK])
+_BLOCK_SAMPLES, _BLOCK_BATCHES = 300, 8  # the most that are judged together
+_SHARE = 8  # the fewest samples worth a thread
+_OUTCOMES = np.array(
+    [
+        (OK, ""),
+        (OK, "radius widened: delays are not as in training"),
+        (NO_SIGNAL, "every link is zero"),
+        (REJECTED, "only noise"),
+        (REJECTED, "fits no place on this site"),
+        (REJECTED, "most samples around it fit no place"),
+    ]
+)
+_FIXED, _WIDENED, _SILENT, _NOISE, _MISFIT, _DISTRUSTED = range(len(_OUTCOMES))
 
 
 class Locator:
@@ -19,31 +36,74 @@ class Locator:
 
     def __init__(self, model: Model, threads: int = 0) -> None:
         self.model, self.site = model, model.description.site
-        self._batch = batch_size(self.site)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 4
-        try:
-            self._session = onnxruntime.InferenceSession(model.graph, options, ["CPUExecutionProvider"])
-        except Exception as fault:  # ONNX Runtime's errors have no narrower base
-            raise InputError(f"{model.source}: ONNX Runtime cannot load its graph: {fault}") from None
+        self._batch, self._method = batch_size(self.site), load_estimator(model, threads)
+        self._threads = 1 if model.graph else threads or joblib.cpu_count()  # ONNX Runtime has its own
+        self.block = min(_BLOCK_SAMPLES, _BLOCK_BATCHES * self._batch)
+        self._pool = ThreadPoolExecutor(self._threads)
+        usual_m = model.description.usual_shifts_m or (0.0,) * len(self.site.stations) * model.description.traced
+        self._usual_m = np.array(usual_m, float) if usual_m and can_time(self.site) else None
 
     @classmethod
     def load(cls, path: PathLike, threads: int = 0) -> Self:
         return cls(load_model(path), threads)
 
-    def locate(self, csi: Csi) -> CsiFixes:
+    def warm_up(self) -> None:
+        """Load or compile the code now, so that the first samples of a stream need not wait for it."""
+        self._estimate(silence := np.zeros((1, *self.site.csi_shape), np.complex64))
+        if self._usual_m is not None:
+            excess_m(self.site, silence, np.zeros((1, 3)))
+
+    def watch(self) -> Watch:
+        """The state to pass to each call, when one recording is located in several."""
+        return Watch(self.site, self._usual_m)
+
+    def locate(self, csi: Csi, watch: Watch | None = None) -> CsiFixes:
         """Locate complex CSI [sample, station, antenna, subcarrier]."""
         check_shape(np.shape(csi), self.site, "the CSI", self.model.source)
         if not np.iscomplexobj(csi):
             raise InputError("the CSI: it holds real numbers, and CSI is complex")
-        values, audible = np.empty((len(csi), 13)), np.empty(len(csi), bool)
-        for start in range(0, len(csi), self._batch):
-            part, rows = csi[start : start + self._batch], slice(start, start + self._batch)
-            check_finite(part, "the CSI", start)
-            position_m, covariance_m2, radius_m = self._session.run(GRAPH_OUTPUTS, {GRAPH_INPUT: as_pairs(part)})
-            values[rows, :3], values[rows, 3:12], values[rows, 12] = position_m, covariance_m2.reshape(-1, 9), radius_m
-            audible[rows] = heard(part)
-        fixed = audible & np.isfinite(values).all(axis=1)
-        values[~fixed] = np.nan
-        status = _STATUSES[audible.astype(int) + fixed]
-        return CsiFixes(values[:, :3], values[:, 3:12].reshape(-1, 3, 3), values[:, 12], status)
+        watch = watch or Watch(self.site, self._usual_m if len(csi) >= FEWEST_SAMPLES else None)
+        parts, size = [], self.block
+        for start in range(0, len(csi), size):
+            check_finite(block := np.ascontiguousarray(csi[start : start + size], np.complex64), "the CSI", start)
+            parts.append(self._locate(block, watch))
+        return CsiFixes.join(parts or [_fixes(Estimates(np.empty((0, 3)), np.empty((0, 3, 3))), np.empty(0, int))])
+
+    def findings(self, watch: Watch) -> list[str]:
+        """What seems to be wrong with the CSI that the watch has seen."""
+        found = changed_delays(watch)
+        if watch.refused:
+            cause = cause_of_rejection(
+                np.array(watch.refused), self._estimate, self.model.description.scaling.amplitude
+            )
+            found.append(f"a run of samples was rejected, most likely because {cause}")
+        return found
+
+    def _estimate(self, csi: Csi) -> Estimates:
+        size = min(self._batch, 32 if self._threads > 1 else len(csi), max(-(-len(csi) // self._threads), _SHARE))
+        if len(csi) <= size:
+            return self._method(csi)
+        parts = (csi[start : start + size] for start in range(0, len(csi), size))
+        return Estimates.join(list((self._pool.map if self._threads > 1 else map)(self._method, parts)))
+
+    def _locate(self, csi: Csi, watch: Watch) -> CsiFixes:
+        audible = heard(csi)
+        for _ in range(RETIMINGS + 1):
+            found = self._estimate(corrected := watch.corrected(csi))
+            if 2 * found.fixed.sum() < audible.sum() or not watch.retimes(corrected, found):
+                break
+        outcome = np.where(audible, np.where(found.fixed, _WIDENED if watch.doubt_m else _FIXED, _MISFIT), _SILENT)
+        if len(misfits := np.flatnonzero(outcome == _MISFIT)):
+            outcome[misfits[~holds_a_path(csi[misfits])]] = _NOISE
+        # A device that has gone quiet says nothing against the others' samples.
+        if watch.distrusts(found.fixed[audible & (outcome != _NOISE)]):
+            outcome[outcome <= _WIDENED] = _DISTRUSTED
+        if (outcome == _DISTRUSTED).any() or len(misfits) >= max(FEWEST_SAMPLES, len(csi) / 2):
+            watch.refused.extend(csi[np.flatnonzero(outcome >= _NOISE)[: watch.refused.maxlen]])
+        return _fixes(found._replace(covariance_m2=found.covariance_m2 + watch.doubt_m**2 * np.eye(3)), outcome)
+
+
+def _fixes(found: Estimates, outcome: np.ndarray) -> CsiFixes:
+    for values in found:
+        values[outcome > _WIDENED] = np.nan
+    return CsiFixes(*found, found.radius95_m, *_OUTCOMES[outcome].T)

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from cellfix.csi.impairments import Impairments
+from cellfix.errors import InputError
 from cellfix.site.stations import Settings
 
 EPOCH_SAMPLES = 10_000  # as in the CMANet paper; a smaller training set is one epoch
@@ -24,3 +25,7 @@ class Recipe(Settings):
     seed: int = Field(default=0, ge=0, lt=2**63)
     batch_size: int | None = Field(default=None, ge=1, le=65_536)
     learning_rate: float | None = Field(default=None, gt=0, le=1)
+
+    def check_for(self, traced: bool, source: str) -> None:
+        if not traced and self.impairments not in (None, Impairments()):
+            raise InputError(f"{source}: impairments are added only to traced data, and this is imported")

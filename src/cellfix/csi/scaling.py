@@ -1,7 +1,6 @@
 """Measuring the typical sizes of a data set, before a network is built for it."""
 
 import numpy as np
-from scipy.signal.windows import hann
 
 from cellfix.csi.channels import Indices, batches
 from cellfix.csi.dataset import Dataset
@@ -21,7 +20,7 @@ def spread_over(samples: Indices) -> Indices:
 
 def measure_scaling(data: Dataset, samples: Indices, impairments: Impairments | None = None) -> Scaling:
     chosen, count, parts = spread_over(samples), data.site.subcarriers, []
-    window, rng = hann(count + 2)[1:-1], np.random.default_rng(0)
+    window, rng = np.hanning(count + 2)[1:-1], np.random.default_rng(0)
     for batch in batches(data.site, len(chosen)):
         csi = data.csi(chosen[batch])
         if impairments:

@@ -17,19 +17,21 @@ from cellfix.csi.channels import Indices, Paths, as_pairs, batches, heard, stati
 from cellfix.csi.checkpoint import Standing, load_checkpoint, save_checkpoint
 from cellfix.csi.dataset import Dataset
 from cellfix.csi.export import Calibrated, build_network, export_model, restore_network
-from cellfix.csi.impairments import Impairments
+from cellfix.csi.fixes import MISSED_M
 from cellfix.csi.model import Check, Description, Model
 from cellfix.csi.networks import DEFAULT_NETWORK, network_class
 from cellfix.csi.progress import Report, silent
 from cellfix.csi.recipe import DEFAULT_MINUTES, DEFAULT_PASSES, EPOCH_SAMPLES, Recipe
 from cellfix.csi.scaling import carried_over, measure_scaling, spread_over
-from cellfix.csi.splits import MIN_VALIDATION, split
+from cellfix.csi.splits import MIN_VALIDATION, TooFewFixesError, split
 from cellfix.errors import InputError
 from cellfix.site.frame import Floats
 
 _CHECKS, _CHECK_SAMPLES = 7, 1000  # the paper tests on 1,000 positions every 20 of its 140 epochs
 _CHECKPOINT_EVERY_S = 30.0
 _SUSPENDED_S = 2.0
+_HOPELESS, _MANY_PASSES = (4.0, 1.8), 30  # times a rival's error that ends a run, before and after so many passes
+_CLEARLY_BETTER = 0.9  # earlier weights are kept over the last only if they beat them by more than a check's own noise
 _WARM_UP, _COOL_DOWN = 0.02, 0.7  # shares of the budget
 _QUIET_SHARE = 0.06  # of impaired training samples, so that a better radio is no surprise
 _FURTHER_SHARE = 0.1  # of the learning rate, for a model that is trained already
@@ -46,10 +48,16 @@ def train(
     start: Model | None = None,
     checkpoint: Path | None = None,
     report: Report = silent,
+    spent_s: float = 0.0,
+    share: float = 1.0,
+    rival_m: float = np.inf,
 ) -> Model:
-    """Train a new network, or `start` further. A run that finds its own `checkpoint` goes on from there."""
-    run = _Run(data, recipe, start)
-    run.optimise(checkpoint, report)
+    """Train a new network, or `start` further. A run that finds its own `checkpoint` goes on from there.
+
+    It has a `share` of the minutes that are left after `spent_s`, and gives up if it stays far behind `rival_m`.
+    """
+    run = _Run(data, recipe, start, rival_m)
+    run.optimise(checkpoint, report, spent_s, share)
     description = run.description.model_copy(update={"history": run.standing.history})
     return export_model(description, Calibrated(run.network, *run.validate(run.validation)))
 
@@ -74,8 +82,9 @@ def _made_ahead(lessons: Generator[Lesson, None, None]) -> Generator[Lesson, Non
 
 
 class _Run:
-    def __init__(self, data: Dataset, recipe: Recipe, start: Model | None) -> None:
-        self.data, self.recipe = data, recipe
+    def __init__(self, data: Dataset, recipe: Recipe, start: Model | None, rival_m: float) -> None:
+        self.data, self.recipe, self.rival_m = data, recipe, rival_m
+        self.best: dict[str, Tensor] = {}  # the weights at the best check
         self.training, self.validation = split(data, recipe.split, recipe.seed)
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.description = self._describe(start)
@@ -98,8 +107,7 @@ class _Run:
         data, recipe = self.data, self.recipe
         scaling = measure_scaling(data, self.training, recipe.impairments if data.traced else None)
         site, name, options = data.site, recipe.network or DEFAULT_NETWORK, recipe.options
-        if not data.traced and recipe.impairments not in (None, Impairments()):
-            raise InputError(f"{data.source}: impairments are added only to traced data, and this is imported")
+        recipe.check_for(data.traced, data.source)
         if start:
             start.check_site(data.site, data.source)
             known = start.description
@@ -125,17 +133,21 @@ class _Run:
             csi, position_m = csi[keep], position_m[keep]
         return torch.from_numpy(as_pairs(csi)).to(self.device), torch.from_numpy(position_m).to(self.device)
 
-    def optimise(self, checkpoint: Path | None, report: Report) -> None:
+    def optimise(self, checkpoint: Path | None, report: Report, spent_s: float, share: float) -> None:
         recipe, count = self.recipe, len(self.training)
         if checkpoint and checkpoint.exists():
-            self.standing = load_checkpoint(checkpoint, self.network, self.optimiser, self.standing.run)
+            self.standing, self.best = load_checkpoint(checkpoint, self.network, self.optimiser, self.standing.run)
         budget_samples = (recipe.epochs or np.inf) * min(EPOCH_SAMPLES, count)
         budget_s = 60 * (recipe.minutes or np.inf)
         if not recipe.epochs and not recipe.minutes:
             budget_samples, budget_s = DEFAULT_PASSES * count, 60 * DEFAULT_MINUTES
+        budget_s = share * max(budget_s - spent_s, min(budget_s, 1.0))
         lessons = self._lessons(self.standing.samples_seen, budget_samples)
         with closing(_made_ahead(lessons) if self.network.prepares_ahead else lessons) as lessons:
             self._spend(lessons, budget_samples, budget_s, checkpoint, report)
+        costs = [check.cost for check in self.standing.history]
+        if min(costs) < _CLEARLY_BETTER * costs[-1]:
+            self.network.load_state_dict(self.best)
 
     def _spend(
         self, lessons: Iterator[Lesson], budget_samples: float, budget_s: float, checkpoint: Path | None, report: Report
@@ -143,7 +155,7 @@ class _Run:
         began_s, began_cpu_s = time.monotonic() - self.standing.wall_s, time.process_time() - self.standing.cpu_s
         seen, history, saved_s = self.standing.samples_seen, self.standing.history, self.standing.wall_s
         done = max(seen / budget_samples, saved_s / budget_s)
-        while done < 1:
+        while done < 1 and not self._is_hopeless():
             seen, inputs, position_m = next(lessons)
             self._step(inputs, position_m, learning_rate_share(done))
             spent = {"wall_s": time.monotonic() - began_s, "cpu_s": time.process_time() - began_cpu_s}
@@ -153,14 +165,20 @@ class _Run:
             done = max(seen / budget_samples, spent["wall_s"] / budget_s)
             if checked := done >= min(1, (len(history) + 1) / _CHECKS):
                 history += (self._check(seen, spent),)
+                if history[-1].cost <= min(each.cost for each in history):
+                    self.best = {name: value.clone() for name, value in self.network.state_dict().items()}
                 # The clocks stand still during validation, or it would take all of a short budget.
                 began_s, began_cpu_s = time.monotonic() - spent["wall_s"], time.process_time() - spent["cpu_s"]
             self.standing = Standing(run=self.standing.run, samples_seen=seen, history=history, **spent)
             if checkpoint and (checked or spent["wall_s"] - saved_s > _CHECKPOINT_EVERY_S):
-                save_checkpoint(checkpoint, self.network, self.optimiser, self.standing)
+                save_checkpoint(checkpoint, self.network, self.optimiser, self.standing, self.best)
                 saved_s = spent["wall_s"]
             latest = f", validation median {history[-1].median_m:.3g} m" if history else ""
             report(min(done, 1.0), f"{seen:,} samples{latest}")
+
+    def _is_hopeless(self) -> bool:
+        history, laps = self.standing.history, self.standing.samples_seen / len(self.training)
+        return len(history) > 1 and min(each.cost for each in history) > _HOPELESS[laps > _MANY_PASSES] * self.rival_m
 
     def _lessons(self, seen: int, budget_samples: float) -> Generator[Lesson, None, None]:
         """The batches from `seen` samples on. Each depends only on the seed and on its place in the run."""
@@ -189,13 +207,26 @@ class _Run:
             self.optimiser.step()
 
     def _check(self, seen: int, spent: dict[str, float]) -> Check:
-        error_m = np.linalg.norm(self.validate(self.validation[:_CHECK_SAMPLES])[0], axis=1)
+        """A network may refuse every sample early in its training, which is no reason to end it."""
+        error_m, _, share = self._errors(self.validation[:_CHECK_SAMPLES])
+        error_m = np.linalg.norm(error_m, axis=1) if len(error_m) else np.array([MISSED_M])
         median_m, p90_m = np.percentile(error_m, [50, 90])
-        return Check(samples_seen=seen, median_m=median_m, p90_m=p90_m, mean_m=error_m.mean(), **spent)
+        return Check(
+            samples_seen=seen, median_m=median_m, p90_m=p90_m, mean_m=error_m.mean(), fixed_share=share, **spent
+        )
+
+    def validate(self, samples: Indices) -> tuple[Floats, Floats]:
+        error_m, covariance_m2, _ = self._errors(samples)
+        if len(error_m) < MIN_VALIDATION // 2:
+            raise TooFewFixesError(
+                f"{self.data.source}: only {len(error_m)} of {len(samples)} validation samples get a fix, too few to "
+                "calibrate the radius; add samples that stations heard, or lower the learning rate"
+            )
+        return error_m, covariance_m2
 
     @torch.no_grad()
-    def validate(self, samples: Indices) -> tuple[Floats, Floats]:
-        """The error [fix, 3] and the network's covariance, for the samples that get a fix."""
+    def _errors(self, samples: Indices) -> tuple[Floats, Floats, float]:
+        """The error [fix, 3] and the network's covariance for the samples that get a fix, and their share."""
         errors, covariances = [np.empty((0, 3))], [np.empty((0, 3, 3))]
         for batch in batches(self.data.site, len(samples)):
             csi, position_m = self._batch(samples[batch], _VALIDATION, batch[0])
@@ -205,9 +236,4 @@ class _Run:
                 covariances.append(covariance_m2.cpu().numpy())
         error_m, covariance_m2 = np.concatenate(errors), np.concatenate(covariances)
         fixed = np.isfinite(error_m).all(axis=1) & np.isfinite(covariance_m2).all(axis=(1, 2))
-        if fixed.sum() < MIN_VALIDATION // 2:
-            raise InputError(
-                f"{self.data.source}: only {fixed.sum()} of {len(samples)} validation samples get a fix, too few to "
-                "calibrate the radius; add samples that stations heard, or lower the learning rate"
-            )
-        return error_m[fixed], covariance_m2[fixed]
+        return error_m[fixed], covariance_m2[fixed], fixed.sum() / max(len(fixed), 1)

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from cellfix.csi import shipped
-from cellfix.csi.channels import Paths, batches
-from cellfix.csi.dataset import Samples, open_dataset, write_paths
+from cellfix.csi.channels import Csi, Paths, batches
+from cellfix.csi.dataset import Samples, open_dataset, write_csi, write_paths
+from cellfix.csi.impairments import Impairments
 from cellfix.csi.progress import Report, silent
 from cellfix.errors import InputError
 from cellfix.formats.outputs import NPY_MARK
@@ -34,6 +35,8 @@ def simulate_csi(
     count: int | None = None,
     at: Samples | None = None,
     solver: Solver | None = None,
+    impairments: Impairments | None = None,
+    heard_only: bool = False,
     seed: int = 0,
     cluster: str | None = None,
     workers: int | None = None,
@@ -42,7 +45,7 @@ def simulate_csi(
     """Trace `count` drawn positions, or those of `at`, and return how many of them no station hears.
 
     An `output` that ends in .npy is plain CSI. Finished chunks wait in the folder OUTPUT.parts, so the same call
-    goes on from where a killed one stopped.
+    goes on from where a killed one stopped. With `impairments`, a data set holds impaired CSI, as a recording would.
     """
     if isinstance(site, Site):
         check_output(output)
@@ -54,18 +57,18 @@ def simulate_csi(
     if (count is None) == (given_m is None):
         raise InputError("give either a count of positions to draw (-n) or the positions to trace (--at)")
     total = count or 0 if given_m is None else len(given_m)
-    _check_size(site, target, total)
+    _check_size(site, target, total, whole=target.suffix == ".npy" or impairments is not None)
     if seed < 0:
         raise InputError(f"the seed is {seed}, and it cannot be negative")
     box_m, size = _box(site, given_m), solver.chunk_size
     jobs: list[tuple[Any, ...]] = [
-        (site, solver, box_m, min(size, total - start), seed, start // size)
+        (site, solver, box_m, min(size, total - start), seed, start // size, heard_only)
         if given_m is None
         else (site, solver, box_m, given_m[start : start + size])
         for start in range(0, total, size)
     ]
     folder = target.with_name(f"{target.name}.parts")
-    run = _digest(site, solver, f"{total} {seed}".encode() if given_m is None else given_m.tobytes())
+    run = _digest(site, solver, f"{total} {seed} {heard_only}".encode() if given_m is None else given_m.tobytes())
     files = [folder / f"{run}-{number}.h5" for number in range(len(jobs))]
     if any(not file.name.startswith(run) for file in folder.glob("[!.]*")):
         raise InputError(
@@ -80,15 +83,15 @@ def simulate_csi(
         folder.mkdir(exist_ok=True)
         write_paths(files[number], site, Samples(positions_m), [paths].__iter__)
         report((number + 1) / len(jobs), f"{min(total, (number + 1) * size):,} positions")
-    unheard = _assemble(site, files, at, total, target)
+    unheard = _assemble(site, files, at, total, target, impairments, seed)
     shutil.rmtree(folder)
     return unheard
 
 
-def _check_size(site: Site, target: Path, total: int) -> None:
+def _check_size(site: Site, target: Path, total: int, whole: bool) -> None:
     if not 1 <= total <= MAX_POSITIONS:
         raise InputError(f"{total:,} positions were asked for, and the limits are 1 and {MAX_POSITIONS:,}")
-    per_link = _BYTES_PER_LINK + (8 * site.antennas * site.subcarriers if target.suffix == ".npy" else 0)
+    per_link = _BYTES_PER_LINK + (8 * site.antennas * site.subcarriers if whole else 0)
     needed, free = total * len(site.stations) * per_link, shutil.disk_usage(target.parent).free
     if needed > free:
         raise InputError(f"{target}: it needs about {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free")
@@ -122,19 +125,38 @@ def _scene_files(scene: Path) -> list[Path]:
     return files
 
 
-def _assemble(site: Site, files: list[Path], at: Samples | None, total: int, target: Path) -> int:
+def _assemble(
+    site: Site,
+    files: list[Path],
+    at: Samples | None,
+    total: int,
+    target: Path,
+    impairments: Impairments | None,
+    seed: int,
+) -> int:
     def parts() -> Iterator[Paths]:
         return (paths for file in files if isinstance(paths := open_dataset(file).channels, Paths))
+
+    def received() -> Iterator[Csi]:
+        rng = np.random.default_rng([seed, MAX_POSITIONS])  # a stream that no chunk has
+        for part in map(open_dataset, files):
+            for batch in batches(site, len(part)):
+                csi = part.csi(batch)
+                if impairments:
+                    impairments.apply(site, csi, rng)
+                yield csi
 
     if target.suffix == ".npy":
         with replacing(target) as temporary, temporary.open("wb") as stream:
             header = {"descr": "<c8", "fortran_order": False, "shape": (total, *site.csi_shape)}
             text = (repr(header).encode() + b" " + NPY_MARK).ljust(117) + b"\n"  # the data starts at byte 128
             stream.write(np.lib.format.magic(1, 0) + len(text).to_bytes(2, "little") + text)
-            for part in map(open_dataset, files):
-                for batch in batches(site, len(part)):
-                    part.csi(batch).tofile(stream)
+            for csi in received():
+                csi.tofile(stream)
     else:
         samples = at or Samples(np.concatenate([open_dataset(file).position_m.copy() for file in files]))
-        write_paths(target, site, samples, parts)
+        if impairments:
+            write_csi(target, site, samples, total, received())
+        else:
+            write_paths(target, site, samples, parts)
     return sum(int((~part.count.any(axis=1)).sum()) for part in parts())

@@ -16,6 +16,8 @@ NETWORKS = {
     "mfcnet": ("mfcnet", "MfcNet"),
 }
 DEFAULT_NETWORK = "geometric"
+MULTIPATH, FINGERPRINTS, GUARD = "multipath", "fingerprints", "guard"  # the parts of a model that are not networks
+METHODS = (MULTIPATH, FINGERPRINTS, *NETWORKS)
 
 
 def network_class(name: str) -> "type[Network]":

@@ -18,7 +18,7 @@ from cellfix.site.stations import MAX_COORDINATE_M, Origin
 from cellfix.storage import PathLike
 
 _POSITION = ("x_m", "y_m", "z_m")
-_COVARIANCE = {"xx": (0, 0), "xy": (0, 1), "yy": (1, 1), "xz": (0, 2), "yz": (1, 2), "zz": (2, 2)}
+COVARIANCE = {"xx": (0, 0), "xy": (0, 1), "yy": (1, 1), "xz": (0, 2), "yz": (1, 2), "zz": (2, 2)}
 
 
 def read_samples(
@@ -44,10 +44,10 @@ def read_samples(
         table.refuse(unnamed, name, f"other rows name their {name}, so this one must too")
         table.refuse(names.str.contains("\0", literal=True), name, "it holds a NUL character")
         columns[name] = names.to_numpy()
-    return Samples(position_m=_positions_m(table, origin), **columns)
+    return Samples(position_m=positions_m(table, origin), **columns)
 
 
-def _positions_m(table: Table, origin: Origin | None) -> Floats | None:
+def positions_m(table: Table, origin: Origin | None) -> Floats | None:
     for first, second in (("x_m", "y_m"), ("y_m", "x_m"), ("lat", "lon"), ("lon", "lat")):
         if first in table and second not in table:
             raise InputError(f"{table.path}: it has {first} but no {second}; pass --column {second}=HEADER")
@@ -67,11 +67,16 @@ def _positions_m(table: Table, origin: Origin | None) -> Floats | None:
     return position_m
 
 
+def fix_columns(timed: bool, named: bool, origin: Origin | None) -> list[str]:
+    always = [*_POSITION, "radius95_m", "status", *(f"cov_{name}_m2" for name in COVARIANCE)]
+    return [*always, *["time"] * timed, *["device"] * named, *["lat", "lon"] * bool(origin), "reason"]
+
+
 def write_csi_fixes(fixes: CsiFixes, path: PathLike, samples: Samples, origin: Origin | None) -> None:
     """A row per sample. The numbers of a sample with no fix are empty."""
     columns: dict[str, np.ndarray | pl.Series] = dict(zip(_POSITION, fixes.position_m.T.round(4), strict=True))
     columns |= {"radius95_m": fixes.radius95_m.astype(np.float32), "status": fixes.status}
-    for name, (row, column) in _COVARIANCE.items():
+    for name, (row, column) in COVARIANCE.items():
         columns[f"cov_{name}_m2"] = fixes.covariance_m2[:, row, column].astype(np.float32)
     if samples.time_s is not None:
         columns["time"] = utc_times(samples.time_s)
@@ -80,4 +85,5 @@ def write_csi_fixes(fixes: CsiFixes, path: PathLike, samples: Samples, origin: O
     if origin:
         lat, lon = origin.frame.to_geodetic(fixes.position_m[:, 0], fixes.position_m[:, 1])
         columns |= {"lat": lat.round(9), "lon": lon.round(9)}
+    columns["reason"] = pl.Series(fixes.reason.tolist(), dtype=pl.String).replace("", None)
     write_table(pl.DataFrame(columns).fill_nan(None), path)

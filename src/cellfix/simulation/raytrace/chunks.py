@@ -17,6 +17,7 @@ from cellfix.site.stations import Point, Settings, Site
 Box = tuple[Point, Point]
 
 _MAX_DRAWS = 200  # rounds of drawing, before an area counts as unheard
+_FEW = 50  # positions, that may all be unheard by chance
 
 
 class Solver(Settings):
@@ -58,23 +59,26 @@ def trace_given(site: Site, solver: Solver, box_m: Box, positions_m: Floats) -> 
     return positions_m, tracer_for(site, solver, box_m).trace(positions_m)
 
 
-def trace_drawn(site: Site, solver: Solver, box_m: Box, count: int, seed: int, chunk: int) -> tuple[Floats, Paths]:
-    """Trace `count` positions, uniform over the outdoor part of the box that at least one station hears."""
+def trace_drawn(
+    site: Site, solver: Solver, box_m: Box, count: int, seed: int, chunk: int, heard_only: bool = False
+) -> tuple[Floats, Paths]:
+    """Trace `count` positions, uniform over the part of the box where a device could be, or that a station hears."""
     tracer, rng = tracer_for(site, solver, box_m), np.random.default_rng([seed, chunk])
     found_m, parts, missing = [], [], count
     for _ in range(_MAX_DRAWS):
-        positions_m = rng.uniform(*box_m, (max(2 * missing, 200), 3))
-        positions_m = positions_m[tracer.geometry.outdoors(positions_m, site.station_positions_m)][: missing + 5]
-        if not len(positions_m):
-            continue
+        positions_m = rng.uniform(*box_m, (max(missing + 5, 50), 3))
         paths = tracer.trace(positions_m)
-        keep = paths.count.any(axis=1)
+        keep = paths.count.any(axis=1) | (
+            tracer.geometry.free(positions_m, site.station_positions_m) & (not heard_only)
+        )
         keep &= np.cumsum(keep) <= missing
         found_m.append(positions_m[keep])
         parts.append(paths.select(keep))
         if not (missing := missing - int(keep.sum())):
-            return np.concatenate(found_m), Paths.join(parts)
+            if any(part.count.any() for part in parts) or count < _FEW:
+                return np.concatenate(found_m), Paths.join(parts)
+            break
     raise InputError(
-        f"scene {site.scene}: hardly any of the area from {box_m[0]} to {box_m[1]} is outdoors and heard by a station; "
+        f"scene {site.scene}: hardly any of the area from {box_m[0]} to {box_m[1]} is free and heard by a station; "
         "check the area, and that the stations are not inside buildings"
     )

@@ -18,6 +18,7 @@ MITSUBA_LOCK = threading.RLock()  # Mitsuba spreads one query over the cores its
 CLEARANCE_M = 2e-3  # a ray starts this far off a surface, so that rounding cannot make it hit that surface
 
 _COPLANAR_WAVELENGTHS = 0.002
+_MOST_LAYERS = 12
 _THICKNESS_M = 0.1  # of a drawing's surfaces, as Sionna takes it where a scene gives none
 
 
@@ -107,17 +108,22 @@ class Geometry:
             drjit.eval(triangle, hit.t)
             return triangle.numpy(), hit.t.numpy()
 
-    def outdoors(self, positions_m: Floats, stations_m: Floats) -> NDArray[np.bool_]:
-        """Whether the sky is overhead or, as under an arch, a station is in sight."""
-        outdoors = self.first_hit(pack_rays(positions_m, np.array([0.0, 0.0, 1.0])))[0] < 0
-        for station_m in stations_m:
-            covered = np.flatnonzero(~outdoors)
-            towards_m = station_m - positions_m[covered]
-            reach_m = np.linalg.norm(towards_m, axis=1)
-            outdoors[covered] = (
-                self.first_hit(pack_rays(positions_m[covered], towards_m / reach_m[:, None], reach_m))[0] < 0
-            )
-        return outdoors
+    def free(self, positions_m: Floats, stations_m: Floats) -> NDArray[np.bool_]:
+        """Whether a device could be there: under the sky or, if all the stations are indoors, indoors and in no solid.
+
+        Going up from a solid passes one surface more than going up from beside it.
+        """
+        layers, over_stations = self._layers_above(positions_m), self._layers_above(stations_m)
+        return np.isin(layers % 2, over_stations % 2) if len(stations_m) and over_stations.all() else layers == 0
+
+    def _layers_above(self, positions_m: Floats) -> NDArray[np.int64]:
+        layers, rows, points_m = np.zeros(len(positions_m), np.int64), np.arange(len(positions_m)), positions_m.copy()
+        for _ in range(_MOST_LAYERS):
+            triangle, reach_m = self.first_hit(pack_rays(points_m, np.array([0.0, 0.0, 1.0])))
+            points_m[:, 2] += np.where(triangle >= 0, reach_m + CLEARANCE_M, 0)
+            rows, points_m = rows[triangle >= 0], points_m[triangle >= 0]
+            layers[rows] += 1
+        return layers
 
 
 def pack_rays(origins_m: Floats, directions: Floats, reach_m: Floats | float = 1e9) -> NDArray[np.float32]:

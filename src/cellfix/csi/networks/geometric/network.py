@@ -9,17 +9,19 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, silu
 
 from cellfix.csi.channels import direct_response
-from cellfix.csi.model import HEIGHT95_SIGMAS, RADIUS95_SIGMAS, Scaling
+from cellfix.csi.fixes import HEIGHT95_SIGMAS, RADIUS95_SIGMAS
+from cellfix.csi.model import Scaling
 from cellfix.csi.networks.base import Network
 from cellfix.csi.networks.geometric import outcome as losses
 from cellfix.csi.networks.geometric.arrivals import FITS, STEADIEST_FIT, ArrivalFinder, Arrivals
 from cellfix.csi.networks.geometric.corruption import corrupt
 from cellfix.csi.networks.geometric.kernels import common_panel
 from cellfix.csi.networks.geometric.multilateration import Multilateration, Prior
-from cellfix.csi.networks.geometric.offsets import delay_offsets_m, phase_offsets
+from cellfix.csi.networks.geometric.offsets import phase_offsets
 from cellfix.csi.networks.geometric.outcome import Estimate, Outcome
 from cellfix.csi.networks.geometric.peaks import PeakFinder, Peaks
 from cellfix.csi.networks.geometric.tensors import Constants, squashed
+from cellfix.csi.offsets import delay_offsets
 from cellfix.site.stations import Site
 
 _SUMMARY, _JUDGE, _WAVES = 32, 64, 24
@@ -122,7 +124,7 @@ class GeometricNet(Network):
             parts.append((torch.where(arrivals.heard[..., 0] > 0, length_m, torch.nan), values, position_m))
         lengths_m, first_paths, positions_m = (torch.cat(each).cpu().numpy() for each in zip(*parts, strict=True))
         excess_m = lengths_m - np.linalg.norm(positions_m[:, None] - self.site.station_positions_m, axis=2)
-        finder.delay_offset_m.copy_(torch.from_numpy(delay_offsets_m(excess_m, 0.1 * finder.tap_m)))
+        finder.delay_offset_m.copy_(torch.from_numpy(delay_offsets(excess_m, 0.1 * finder.tap_m)))
         response = direct_response(self.site, positions_m.astype(float))
         for station, ports in enumerate(common_panel(self.site)[1]):
             unsteered = first_paths[:, station] * response[:, station, ports].conj() * (ports >= 0)
