@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cellfix.csi.channels import Paths, as_pairs, stations_in_sight, synthesise
+from cellfix.csi.channels import Paths, as_pairs, direct_paths, stations_in_sight, synthesise
 from cellfix.csi.dataset import Dataset, Samples
 from cellfix.csi.impairments import Impairments
 from cellfix.csi.locator import Locator
@@ -140,3 +140,14 @@ def test_a_recording_with_a_timing_offset_trains_with_or_without_the_stations_pl
 def test_too_few_subcarriers_name_another_network(wide):
     with pytest.raises(InputError, match="8 subcarriers or more; try --network mfcnet"):
         untrained(two_rays(wide.model_copy(update={"subcarriers": 4}), 50))
+
+
+def test_tilted_units_of_mixed_kinds_measure_the_bearings_that_the_geometry_predicts(shoebox):
+    site, position_m = shoebox.site, shoebox.test_m[:50]
+    data = Dataset(site, Samples(position_m), direct_paths(site, position_m))
+    network = untrained(data)
+    state = torch.nn.functional.pad(torch.tensor(position_m).float() - network.centre_m, (0, 1))
+    found = arrivals(network, data.csi(np.arange(50)))
+    residual = network.geometry.linearise(found.single, state).residual * network.geometry.fixed.usable * found.heard
+    assert found.heard.mean() > 0.9 and residual[..., :3].abs().max() < 0.02
+    assert network.geometry.fixed.usable[:, 2].tolist() == [0, 0, 0, 0, 1]

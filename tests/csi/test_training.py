@@ -112,3 +112,17 @@ def test_a_damaged_or_newer_model_is_refused(train, recipe, free_space, tmp_path
         archive.writestr("model.json", '{"format": "cellfix-csi-model", "version": 3}')
     with pytest.raises(InputError, match="version 3; upgrade"):
         load_model(file)
+
+
+def test_the_best_weights_are_kept_and_a_check_with_no_fix_ends_nothing(train, recipe, free_space, monkeypatch):
+    from cellfix.csi import training
+
+    # The rate soars near the end, which ruins the weights; and the first check refuses every sample.
+    monkeypatch.setattr(training, "learning_rate_share", lambda done: 1 if done < 0.8 else 300)
+    errors, calls = training._Run._errors, iter(range(99))
+    nothing = np.empty((0, 3)), np.empty((0, 3, 3)), 0.0
+    monkeypatch.setattr(training._Run, "_errors", lambda run, rows: errors(run, rows) if next(calls) else nothing)
+    model, test = train(free_space(3000), recipe(learning_rate=1e-2)), free_space(300, seed=1)
+    medians_m = [check.median_m for check in model.description.history]
+    error_m = np.linalg.norm(Locator(model, 1).locate(test.csi(np.arange(300))).position_m - test.position_m, axis=1)
+    assert medians_m[0] == 1e6 and np.median(error_m) < 1.25 * min(medians_m) < 0.7 * medians_m[-1]

@@ -10,9 +10,10 @@ from cellfix.csi.causes import cause_of_rejection, changed_delays
 from cellfix.csi.channels import Csi, batch_size, check_finite, check_shape, heard
 from cellfix.csi.fixes import NO_SIGNAL, OK, REJECTED, CsiFixes, Estimates
 from cellfix.csi.methods import load_estimator
-from cellfix.csi.model import Model, load_model
+from cellfix.csi.model import Model, Usual, load_model
 from cellfix.csi.prints import holds_a_path
-from cellfix.csi.watch import FEWEST_SAMPLES, RETIMINGS, Watch, can_time, excess_m
+from cellfix.csi.timing import can_time, first_paths
+from cellfix.csi.watch import FEWEST_SAMPLES, RETIMINGS, Watch
 from cellfix.errors import InputError
 from cellfix.storage import PathLike
 
@@ -40,8 +41,9 @@ class Locator:
         self._threads = 1 if model.graph else threads or joblib.cpu_count()  # ONNX Runtime has its own
         self.block = min(_BLOCK_SAMPLES, _BLOCK_BATCHES * self._batch)
         self._pool = ThreadPoolExecutor(self._threads)
-        usual_m = model.description.usual_shifts_m or (0.0,) * len(self.site.stations) * model.description.traced
-        self._usual_m = np.array(usual_m, float) if usual_m and can_time(self.site) else None
+        plain = (0.0,) * len(self.site.stations)
+        usual = model.description.usual or (Usual(late_m=plain, level_db=plain) if model.description.traced else None)
+        self._usual = usual if can_time(self.site) else None
 
     @classmethod
     def load(cls, path: PathLike, threads: int = 0) -> Self:
@@ -50,19 +52,19 @@ class Locator:
     def warm_up(self) -> None:
         """Load or compile the code now, so that the first samples of a stream need not wait for it."""
         self._estimate(silence := np.zeros((1, *self.site.csi_shape), np.complex64))
-        if self._usual_m is not None:
-            excess_m(self.site, silence, np.zeros((1, 3)))
+        if self._usual is not None:
+            first_paths(self.site, silence, np.zeros((1, 3)))
 
     def watch(self) -> Watch:
         """The state to pass to each call, when one recording is located in several."""
-        return Watch(self.site, self._usual_m)
+        return Watch(self.site, self._usual)
 
     def locate(self, csi: Csi, watch: Watch | None = None) -> CsiFixes:
         """Locate complex CSI [sample, station, antenna, subcarrier]."""
         check_shape(np.shape(csi), self.site, "the CSI", self.model.source)
         if not np.iscomplexobj(csi):
             raise InputError("the CSI: it holds real numbers, and CSI is complex")
-        watch = watch or Watch(self.site, self._usual_m if len(csi) >= FEWEST_SAMPLES else None)
+        watch = watch or Watch(self.site, self._usual if len(csi) >= FEWEST_SAMPLES else None)
         parts, size = [], self.block
         for start in range(0, len(csi), size):
             check_finite(block := np.ascontiguousarray(csi[start : start + size], np.complex64), "the CSI", start)
@@ -88,9 +90,13 @@ class Locator:
 
     def _locate(self, csi: Csi, watch: Watch) -> CsiFixes:
         audible = heard(csi)
+        watch.review()
         for _ in range(RETIMINGS + 1):
             found = self._estimate(corrected := watch.corrected(csi))
-            if 2 * found.fixed.sum() < audible.sum() or not watch.retimes(corrected, found):
+            if 2 * found.fixed.sum() >= audible.sum():
+                watch.note(corrected, found)
+            # A few samples are answered at once. What they show is for the next.
+            if len(csi) < FEWEST_SAMPLES or not watch.review():
                 break
         outcome = np.where(audible, np.where(found.fixed, _WIDENED if watch.doubt_m else _FIXED, _MISFIT), _SILENT)
         if len(misfits := np.flatnonzero(outcome == _MISFIT)):

@@ -75,6 +75,13 @@ class Score(Settings):
         return ((self.median_m + 1e-3) * (self.p90_m + 1e-3)) ** 0.5
 
 
+class Usual(Settings):
+    """Each station's first paths at the model's own fixes, beside the other stations', when it was trained."""
+
+    late_m: tuple[float, ...]
+    level_db: tuple[float, ...]
+
+
 class Description(Settings):
     """Enough to build the network again, and to tell which CSI it understands."""
 
@@ -87,7 +94,7 @@ class Description(Settings):
     history: tuple[Check, ...] = ()
     scores: tuple[Score, ...] = ()  # of the method that was kept, then of its rivals
     findings: tuple[str, ...] = ()  # of the calibration
-    usual_shifts_m: tuple[float, ...] = ()  # see watch.station_shifts
+    usual: Usual | None = None
 
 
 @dataclass(frozen=True, eq=False)

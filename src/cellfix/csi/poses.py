@@ -12,10 +12,10 @@ from cellfix.site.stations import Site
 
 _LONGEST_GAP_S, _GAP_STEPS = 2.0, 3  # a position is interpolated over this, or over so many of the log's usual steps
 _STEP_S, _MOST_TRIALS = 0.4, 6000
-_LEAST_OVERLAP = 0.5
 _LEAST_CONTRAST = 0.25  # by which the best offset must beat a typical one, in log error
 _RIVAL_SHARE = 0.8  # of that contrast, at which another offset is as good
 _APART_S = 3.0
+_FEWEST_KNOWN = 0.25  # of a trial's comparisons
 
 Misfit = Callable[[Floats], Floats]  # positions [trial, sample, 3], NaN where unknown, to each trial's cost
 
@@ -46,7 +46,8 @@ def clock_offset_s(site: Site, prints: Prints, time_s: Floats, poses: Poses) -> 
 
 def _mean_log(squares: Floats) -> Floats:
     known = np.isfinite(squares).reshape(len(squares), -1)
-    return np.where(known, 0.5 * np.log1p(squares).reshape(known.shape), 0).sum(axis=1) / known.sum(axis=1).clip(1)
+    total = np.where(known, 0.5 * np.log1p(squares).reshape(known.shape), 0).sum(axis=1)
+    return np.where(known.sum(axis=1) >= _FEWEST_KNOWN * known.shape[1], total / known.sum(axis=1).clip(1), np.inf)
 
 
 def _by_delays(site: Site, prints: Prints) -> Misfit | None:
@@ -88,14 +89,9 @@ def _by_likeness(prints: Prints, time_s: Floats) -> Misfit:
 
 
 def _clear_minimum(misfit: Misfit, time_s: Floats, poses: Poses) -> float | None:
-    needed = _LEAST_OVERLAP * min(1, np.ptp(poses.time_s) / max(np.ptp(time_s), 1e-9))
-
     def costs(offsets_s: Floats) -> Floats:
-        parts = []
-        for part_s in np.array_split(offsets_s, -(-len(offsets_s) // 100)):
-            position_m = poses.at(time_s + part_s[:, None])
-            parts.append(np.where(np.isfinite(position_m[..., 0]).mean(axis=1) >= needed, misfit(position_m), np.inf))
-        return np.concatenate(parts)
+        parts_s = np.array_split(offsets_s, -(-len(offsets_s) // 100))
+        return np.concatenate([misfit(poses.at(time_s + part_s[:, None])) for part_s in parts_s])
 
     low_s, high_s = poses.time_s[0] - time_s.max(), poses.time_s[-1] - time_s.min()
     step_s = max(_STEP_S, (high_s - low_s) / _MOST_TRIALS)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cellfix.csi.channels import Indices
+from cellfix.csi.channels import Indices, batches
 from cellfix.csi.dataset import Dataset
 from cellfix.csi.fingerprints import fit_fingerprints, fit_guard
 from cellfix.csi.fixes import Estimates
@@ -28,7 +28,7 @@ from cellfix.csi.recipe import DEFAULT_MINUTES, Recipe
 from cellfix.csi.scaling import measure_scaling
 from cellfix.csi.splits import TooFewFixesError, check_length, split
 from cellfix.csi.survey import in_runs, labels_m, received, search_box_m, thinned
-from cellfix.csi.watch import can_time, excess_m, station_shifts
+from cellfix.csi.timing import FirstPaths, can_time, first_paths, measure_usual
 from cellfix.errors import InputError, require_extra
 from cellfix.site.frame import Floats
 from cellfix.site.stations import Site, Station
@@ -277,13 +277,15 @@ class _Job:
 
     def _finished(self, model: Model, scores: tuple[Score, ...], rows: Indices, found: Estimates) -> Model:
         """With its scores, and with how late each station's first paths usually are at its own fixes."""
-        description, changes = model.description, {"scores": scores}
-        usual = {}
+        description, usual = model.description, None
         if can_time(description.site) and description.network in (MULTIPATH, DEFAULT_NETWORK):
-            parts, done = [], 0
-            for csi in received(self.data, rows, self.recipe.impairments, self.recipe.seed):
-                parts.append(excess_m(self.site, csi, found.position_m[done : (done := done + len(csi))]))
-            usual = {"usual_shifts_m": tuple(station_shifts(np.concatenate(parts)).late_m.tolist())}
+            parts = zip(
+                received(self.data, rows, self.recipe.impairments, self.recipe.seed),
+                batches(self.site, len(rows)),
+                strict=True,
+            )
+            seen = [first_paths(self.site, csi, found.position_m[batch]) for csi, batch in parts]
+            usual = measure_usual(FirstPaths(*map(np.concatenate, zip(*seen, strict=True))))
         history = description.history
         if not history and scores:
             spent = {"wall_s": time.monotonic() - self.began_s, "cpu_s": time.process_time() - self.began_cpu_s}
@@ -293,4 +295,6 @@ class _Job:
                     samples_seen=len(self.data), median_m=best.median_m, p90_m=best.p90_m, mean_m=best.mean_m, **spent
                 ),
             )
-        return replace(model, description=description.model_copy(update=changes | usual | {"history": history}))
+        return replace(
+            model, description=description.model_copy(update={"scores": scores, "usual": usual, "history": history})
+        )

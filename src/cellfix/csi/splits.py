@@ -47,7 +47,8 @@ def split(data: Dataset, how: str, seed: int) -> tuple[Indices, Indices]:
     else:
         order = order if samples.time_s is None else order[np.argsort(samples.time_s[order], kind="stable")]
         if how == "auto":
-            off_centre = np.abs((np.arange(count) + 0.5) * _STRETCHES / count % 1 - 0.5)
-            chosen = np.isin(np.arange(count), np.argsort(off_centre, kind="stable")[:held])
-            order = np.append(order[~chosen], order[chosen])
+            lengths = [len(part) for part in np.array_split(np.arange(held), _STRETCHES)]
+            stretches = zip(np.array_split(order, _STRETCHES), lengths, strict=True)
+            chosen = np.concatenate([part[(len(part) - size) // 2 :][:size] for part, size in stretches])
+            order = np.append(order[~np.isin(order, chosen)], chosen)
     return order[:-held], rng.permutation(order[-held:])[:_ENOUGH]

@@ -96,6 +96,7 @@ def locate_stream(
             None if table.device is None else table.device[rows],
         )
         write(fix_lines(fixes, time_s, device, origin))
+        watch.review()
         counts.update(zip(fixes.status.tolist(), fixes.reason.tolist(), strict=True))
         if (state := (bool(watch.refused), watch.scatters, round(np.abs(watch.correction_m).sum()))) != told:
             told = state

@@ -48,7 +48,7 @@ def test_a_run_is_not_resumed_after_a_mesh_was_edited(canyon, tmp_path, monkeypa
 
 def test_drawn_positions_are_in_the_area_outdoors_and_heard(canyon):
     box_m = (canyon.area_min_m, canyon.area_max_m)
-    positions_m, paths = pickle.loads(pickle.dumps(trace_drawn))(canyon, SOLVER, box_m, 2000, 0, 0)
+    positions_m, paths = pickle.loads(pickle.dumps(trace_drawn))(canyon, SOLVER, box_m, 2000, 0, 0, heard_only=True)
     assert len(positions_m) == 2000 and paths.count.any(axis=1).all()
     assert ((positions_m >= box_m[0]) & (positions_m <= box_m[1])).all()
     # Each building of this scene is a box, and its roof spans its footprint.

@@ -1,6 +1,7 @@
 """What calibration found, in words."""
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from cellfix.csi.multipath.arrivals import Arrivals, tap_m
 from cellfix.csi.multipath.solver import Solver
@@ -9,7 +10,7 @@ from cellfix.site.frame import Floats
 from cellfix.site.stations import LIGHT_SPEED
 
 _ON_TIME_TAPS = 0.3
-_SUSPECT_SHARE = 0.4  # of the typical station's share of first paths that are on time
+_BETTER_PLACE = 1.25  # times as many first paths on time
 
 
 def describe_radios(solver: Solver, arrivals: Arrivals, position_m: Floats) -> list[str]:
@@ -38,7 +39,23 @@ def describe_radios(solver: Solver, arrivals: Arrivals, position_m: Floats) -> l
             f"port phases {' '.join(f'{each:.0f}' for each in np.angle(gain / gain[0], deg=True))}°; "
             f"gains {' '.join(f'{each - scale_db:+.1f}' for each in gain_db[number, : array.ports])} dB; "
             f"{on_time[number]:.0%} of its first paths are straight"
-            + ", so check its position_m"
-            * bool(on_time[number] < _SUSPECT_SHARE * np.median(on_time[heard > 0]))
+            + _better_place(site.station_positions_m[number], position_m, late[:, number] * tap, tap)
         )
     return lines
+
+
+def _better_place(station_m: Floats, position_m: Floats, late_m: Floats, tap: float) -> str:
+    """Words on where the station's first paths would have it, if that suits them much better than the site file."""
+    position_m, late_m = position_m[np.isfinite(late_m)], late_m[np.isfinite(late_m)]
+    length_m, change_m = late_m + np.linalg.norm(position_m - station_m, axis=1), np.zeros(3)
+
+    def misfit(change_m: Floats) -> Floats:  # its x, y and delay
+        return length_m - change_m[2] - np.linalg.norm(position_m - station_m - change_m * [1, 1, 0], axis=1)
+
+    for scale in (3, 1, _ON_TIME_TAPS / 2):
+        change_m = least_squares(misfit, change_m, loss="cauchy", f_scale=scale * tap).x
+    before, after = ((np.abs(each) < _ON_TIME_TAPS * tap).sum() for each in (late_m, misfit(change_m)))
+    if after < _BETTER_PLACE * before + 10:
+        return ""
+    x_m, y_m = station_m[:2] + change_m[:2]
+    return f". Check its position_m: at x {x_m:.1f}, y {y_m:.1f} it would be {after / len(late_m):.0%}"
