@@ -303,7 +303,7 @@ class RouteDynamics(NamedTuple):
     wrong_way_weight: float = 0.05  # of travel against the survey's direction
     turn_weight: float = 0.04  # of a route that crosses this one
     hop_weight: float = 0.225  # fitted on surveys ×2; of a route beside this one
-    aside_widths: float = 0.228  # fitted on surveys ×1.6; the spread across a route, in the kernel's widths
+    aside_widths: float = 0.15  # the spread across a route, in the kernel's widths
     usage_exponent: float = 0.5  # fitted on surveys ×1.5; of how much a route was travelled, in choosing it
     usual_spread_passes: float = 0.795  # fitted on surveys ×2; the worth of the whole map's spread of speed
     free_pace_rate: float = 1 / 30  # at which speed off the routes returns to the map's usual one
@@ -334,6 +334,7 @@ class ScanModel(NamedTuple):
     off_route_log_odds: float = 1.2  # per fresh scan, for searching the map
     search_usage_exponent: float = 0.7
     wrong_way_penalty: float = 0.45  # per fresh scan, in log weight
+    way_memory_scans: float = 15.0  # fresh ones, over which that fades for a device that goes against the survey
     off_map_penalty: float = 0.3  # per fresh scan, in log weight: devices mostly go where surveys do
 
 
@@ -341,7 +342,7 @@ ROUTE_DYNAMICS, SCAN_MODEL = RouteDynamics(), ScanModel()
 UNKNOWN_LOG_PACE = 1.6  # the logarithm of speed in m/s, on a map with no routes
 UNKNOWN_PACE_SPREAD = 0.8
 RADIO_COASTS_AFTER_S = 6.0  # scanners take seconds to come round their carriers
-RADIUS_SCALES = (0.55, 0.7, 0.85, 1.0, 1.2, 1.45, 1.75)  # that a map's held-out passes choose from
+RADIUS_SCALES = (0.55, 0.7, 0.85, 1.0, 1.2, 1.45, 1.75, 2.1, 2.5)  # that a map's held-out passes choose from
 HELD_OUT_COVERAGE = 0.95
 UNCHECKED_RADIUS_SCALE = 1.2  # the least, for a survey of one pass
 MOST_BIAS_MEDIANS = 2.6  # larger errors are of a cloud that is lost, not of the survey's positions

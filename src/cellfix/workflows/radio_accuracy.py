@@ -122,6 +122,6 @@ def _accuracy(found: list[Floats], radio: RadioMap, by_pass: bool) -> Accuracy:
         bias_m = min(float(np.quantile(lacking_m, params.HELD_OUT_COVERAGE)), params.MOST_BIAS_MEDIANS * median_m)
         radius_m = np.hypot(scale * cloud_m, bias_m := max(bias_m, least_bias_m, 1e-3))
         # The pinball loss of the 95th percentile, in ratios so that a few lost moments do not decide.
-        loss = np.mean(np.log(radius_m) + 20 * np.clip(np.log((error_m + 1e-9) / radius_m), 0, 0.5))
+        loss = np.mean(np.log(radius_m) + 20 * np.clip(np.log((error_m + 1e-9) / radius_m), 0, 1))
         choices.append((loss, scale, bias_m, params.LOST_RADII * float(np.median(radius_m))))
     return Accuracy(median_m, p95_m, *min(choices)[1:])

@@ -59,6 +59,10 @@ def name_of(beam: Beam | NamedPower) -> Name:
     return RATS.index(beam.rat), beam.arfcn, beam.pci, beam.cell_id, beam.ssb
 
 
+def _wrong_way(nodes: Column) -> Column:
+    return (np.maximum(nodes, 0).astype(np.int32) & 1).astype(f32)
+
+
 class RadioMapSensor(Sensor):
     """Each particle estimates the receiver's offset, and keeps the last residual of each recent cell.
 
@@ -80,6 +84,7 @@ class RadioMapSensor(Sensor):
         self._in_sheet: dict[tuple[int, int], bool] = {}  # by PCI and carrier
         self._changes = NetworkChanges(model.outlier_share)
         self._offset_db = self._settled_offset_db = 0.0
+        self._keeps_way = 1.0  # the share of its travel lately that was in the survey's direction
         self._unsurveyed_m = 0.0  # how far the device may have gone beyond what the cloud shows
         self._last_scans: Scans = {}
 
@@ -211,7 +216,7 @@ class RadioMapSensor(Sensor):
         if not self._has_bearings(particles):
             log_likelihood -= f32(model.off_map_penalty * novelty) * off_map
         if len(self.radio.traffic):
-            log_likelihood -= f32(model.wrong_way_penalty * novelty) * (np.maximum(nodes, 0).astype(np.int32) & 1)
+            log_likelihood -= f32(model.wrong_way_penalty * self._keeps_way * novelty) * _wrong_way(nodes)
         self._weighed = Weighed(stamp, log_likelihood, own, rows, ratios, off_map, novelty)
         return self._weighed
 
@@ -229,6 +234,8 @@ class RadioMapSensor(Sensor):
             self._astray * params.OFF_MAP_RADII * particles.predicted.radius95_m,
             self._off_map_share * self.radio.regional.spacing_m,
         )
+        same_way = 1 - float(weight @ _wrong_way(self._motion.nodes(particles)))
+        self._keeps_way += novelty / model.way_memory_scans * (same_way - self._keeps_way)
         settling = novelty * (1 - self._off_map_share) / params.OFFSET_SETTLING_SCANS
         self._settled_offset_db += settling * (self._offset_db - self._settled_offset_db)
         self._changes.note(weighed.ratios, novelty * (1 - self._off_map_share))
