@@ -86,3 +86,21 @@ def test_a_damaged_finding_is_named_by_its_line(tmp_path):
     (tmp_path / "t.csv").write_text("time,lat,lon,tracker_findings\n1,42,-71,\n2,42,-71,frozen\n")
     with pytest.raises(InputError, match=r"line 3.*empty the cell"):
         read_track(tmp_path / "t.csv")
+
+
+def test_the_track_command_adds_the_logs_cells_and_may_replace_its_own_file(run, town_files, tmp_path):
+    folder, site = town_files
+    for _ in range(2):
+        run(
+            "track",
+            folder / "beams.csv",
+            *site,
+            "--fixes",
+            folder / "fixes.csv",
+            "--coverage",
+            "-o",
+            tmp_path / "t.csv",
+        )
+    first_heard = pl.read_csv(folder / "beams.csv").unique(["device", "time"], keep="first")
+    rows = pl.read_csv(tmp_path / "t.csv").join(first_heard, on=["device", "time"])
+    assert len(rows) > 100 and rows.select("serving_pci", "serving_ssb").rows() == rows.select("pci", "ssb").rows()

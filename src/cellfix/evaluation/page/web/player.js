@@ -54,7 +54,7 @@ export class Player {
       time += (speed * (now - (last ?? now))) / 1000;
       last = now;
       const row = rowAt(t, time);
-      this.#show(row);
+      if (row !== this.slider.valueAsNumber) this.#show(row);
       if (row === t.length - 1) return this.#pause();
       if (state[row] === "gap") time = Math.max(time, t[row + 1] - speed * GAP_PLAY_S);
       this.#frame = requestAnimationFrame(step);

@@ -25,9 +25,10 @@ export async function showSamples() {
   const describe = (point, reach) => [nearest(points, point, reach)].filter(known).map((row) => caption(samples, row));
   const showLayers = () => {
     const values = columns[byId("colour").selectedIndex]?.[1];
-    const plainFixes = [{ name: "Fixes", colour: COLOUR.track, rows: [...points.keys()].filter((row) => !samples.cause?.[row]) }];
+    const plainFixes = [...points.keys()].filter((row) => !samples.cause?.[row] && !known(values?.[row]));
+    const classes = [{ name: "Fixes with no figure", colour: COLOUR.none, rows: plainFixes }, ...(values ? byMetres(values) : [])];
     const rejections = causes.filter((each) => each.points.length).map((each) => crosses(each.cause, each.colour, each.points));
-    plan.setLayers([...below, ...classDots(values ? byMetres(values) : plainFixes, "", points, 6), ...rejections, ...above, { describe }]);
+    plan.setLayers([...below, ...classDots(classes, "", points, 6), ...rejections, ...above, { describe }]);
   };
   byId("subtitle").textContent = facts(count(data.rows, "CSI sample"), `drawn at ${data.scores ? "their true positions" : "their fixes"}, in the site's metres`);
   fillMenu(byId("colour"), columns.map(([name]) => name));

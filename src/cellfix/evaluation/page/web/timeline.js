@@ -47,7 +47,7 @@ export class Timeline {
     if (!this.element.data) return;
     const { xaxis, _size: plot } = this.element._fullLayout;
     const pixel = xaxis.l2p(time * 1000);
-    Object.assign(byId("cursor").style, { left: `${plot.l + pixel}px`, top: `${plot.t}px`, height: `${plot.h}px` });
+    Object.assign(byId("cursor").style, { transform: `translateX(${plot.l + pixel}px)`, top: `${plot.t}px`, height: `${plot.h}px` });
     byId("cursor").hidden = !(pixel >= -1 && pixel <= plot.w + 1);
   }
 
