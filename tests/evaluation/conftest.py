@@ -2,16 +2,17 @@ import shutil
 
 import pytest
 
-# The pixels of the map that have exactly one colour: how many, and the box around them.
+# The pixels of a canvas that have one colour, or nearly, as a thin line's do: how many, where, and the first of them.
 _PAINTED = """([id, colour]) => {
     const canvas = document.getElementById(id), {width, height} = canvas;
-    const pixels = new Uint32Array(canvas.getContext("2d").getImageData(0, 0, width, height).data.buffer);
-    const [red, green, blue] = colour.match(/\\w\\w/g).map((pair) => parseInt(pair, 16));
-    const wanted = (255 << 24 | blue << 16 | green << 8 | red) >>> 0;
+    const pixels = canvas.getContext("2d").getImageData(0, 0, width, height).data;
+    const wanted = colour.match(/\\w\\w/g).map((pair) => parseInt(pair, 16));
     const box = {count: 0, left: width, right: 0, top: height, bottom: 0};
-    for (let at = pixels.indexOf(wanted); at >= 0; at = pixels.indexOf(wanted, at + 1)) {
+    for (let at = 0; at < width * height; at++) {
+        if (pixels[4 * at + 3] < 150 || wanted.some((level, n) => Math.abs(pixels[4 * at + n] - level) > 2)) continue;
         const x = at % width, y = Math.floor(at / width);
         box.count++;
+        box.first ??= {x: x + 0.5, y: y + 2};
         [box.left, box.right] = [Math.min(box.left, x), Math.max(box.right, x + 1)];
         [box.top, box.bottom] = [Math.min(box.top, y), Math.max(box.bottom, y + 1)];
     }
@@ -45,9 +46,9 @@ class Report:
             .evaluate("box => box.style.getPropertyValue('--colour')")
         )
 
-    def tip_at(self, spot):
-        self.hover("#map", position={"x": spot["x"], "y": spot["y"]})
-        return self.inner_text("#tip")
+    def tip_at(self, spot, canvas="map"):
+        self.hover(f"#{canvas}", position={"x": spot["x"], "y": spot["y"]})
+        return self.inner_text(f"#{canvas} ~ .tip")
 
     def press_event(self, text):
         self.locator("#events button", has_text=text).click()
@@ -70,7 +71,7 @@ def tab():
             timezone_id="Asia/Kolkata",
             permissions=["clipboard-read", "clipboard-write"],
         )
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(30_000)
         yield Report(page)
 
 

@@ -17,6 +17,7 @@ from cellfix.cli.app import app
 from cellfix.errors import InputError
 from cellfix.evaluation.page.render import StreetMap
 from cellfix.formats.tracks import read_track, write_track
+from cellfix.maps.map import BeamMap, angle_bin
 from cellfix.maps.reports import ReportLog, Reports
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking.findings import Finding
@@ -27,8 +28,7 @@ from cellfix.workflows.report import report_files, write_report
 FRAME = LocalFrame(42.35, -71.08)
 START_S = 1_717_164_200  # 14:03:20 UTC
 MARKUP = '</script><img src=x onerror="document.title=1"> $style'
-TRACK, LOST, GAP = "#2563eb", "#dc2626", "#64748b"
-TRACE = "([id, name]) => document.getElementById(id).data.find(trace => trace.name === name)"
+TRACK, LOST, GAP, POWER = "#2563eb", "#dc2626", "#64748b", "#0d9488"
 
 
 def walk(time_s, east_m, north_m, **columns):
@@ -102,9 +102,15 @@ def drive(opened, drive_file):
     return page
 
 
+def seconds_at(page, *pixels):
+    """On the drive's chart, from the ends of its curve of error."""
+    line = page.painted(TRACK, "timeline")
+    return [(each - line["left"]) * 600 / (line["right"] - line["left"]) for each in pixels]
+
+
 def peak_on_screen(page):
-    line = page.locator("#timeline .xy .scatterlayer .trace").last.bounding_box()
-    return line["x"] + line["width"] / 3, line["y"]
+    box, line = page.locator("#timeline").bounding_box(), page.painted(TRACK, "timeline")
+    return box["x"] + line["left"] + (line["right"] - line["left"]) / 3, box["y"] + 30
 
 
 def test_a_click_near_the_peak_gives_the_worst_moment_even_in_play_and_its_position_can_be_copied(drive):
@@ -116,6 +122,18 @@ def test_a_click_near_the_peak_gives_the_worst_moment_even_in_play_and_its_posit
     drive.click("#copy")
     copied = drive.evaluate("navigator.clipboard.readText()")
     assert FRAME.to_local(*map(float, copied.split(","))) == pytest.approx((200, 40), abs=0.1)
+
+
+def test_dragging_along_the_chart_zooms_it(drive):
+    left, top = peak_on_screen(drive)
+    drive.mouse.move(left - 10, top)
+    drive.mouse.down()
+    drive.mouse.move(left + 10, top)
+    drive.mouse.up()
+    start = drive.painted(TRACK, "timeline")
+    assert "14:06:2" in drive.tip_at(start | {"x": start["left"] + 3}, "timeline")
+    drive.click("#time-reset")
+    assert "14:03:2" in drive.tip_at(start | {"x": start["left"] + 7}, "timeline")
 
 
 def test_no_caption_has_an_error_above_the_tables_worst(drive):
@@ -148,11 +166,9 @@ def test_gaps_and_lost_stretches_are_marked_on_the_map_and_in_time(drive):
     assert metres == pytest.approx([310, 400, 460], abs=5)
     row = f"[...map.getContext('2d').getImageData({round(gap['x'])}, {round(gap['y']) - 2}, 1, 4).data]"
     assert (0x25, 0x63, 0xEB, 255) not in list(map(tuple, np.reshape(drive.evaluate(row), (-1, 4))))
-    spans = {name: drive.evaluate(TRACE, ["timeline", name])["x"] for name in ("Lost", "Gap")}
-    assert {name: (x[0][11:19], x[-1][11:19]) for name, x in spans.items()} == {
-        "Lost": ("14:08:20", "14:08:40"),
-        "Gap": ("14:10:01", "14:11:00"),
-    }
+    lost, gap = (drive.painted(colour, "timeline") for colour in (LOST, GAP))
+    edges_s = seconds_at(drive, lost["left"], lost["right"], gap["left"], gap["right"])
+    assert edges_s == pytest.approx([300, 320, 401, 460], abs=4)
     drive.press_event("Gap for 59 s")
     assert "gap · no position" in drive.inner_text("#readout") and not drive.input_value("#position")
 
@@ -170,10 +186,11 @@ def test_a_log_colours_the_track_and_shares_the_errors_time_axis(drive):
         )
     drive.get_by_label(west, exact=True).click()
     assert not drive.painted(drive.colour_of(west))["count"]
-    traces = [drive.evaluate(TRACE, ["timeline", name]) for name in ("Error", "Power", "Beam", "Cell")]
-    assert len({each["yaxis"] for each in traces}) == 4 and all(
-        each["x"][:99] == traces[0]["x"][:99] for each in traces
-    )
+    drive.select_option("#colour", "Serving cell")
+    handover = drive.painted(drive.colour_of("NR PCI 8"), "timeline")
+    assert seconds_at(drive, handover["left"]) == pytest.approx([250], abs=4)
+    power = drive.painted(POWER, "timeline")
+    assert drive.tip_at(power | {"x": handover["left"] + 9}, "timeline").endswith("NR PCI 8 · SSB 2 · −115.0 dBm")
     drive.press_event("Worst error")
     assert "GNSS error 20.0 m · NR PCI 7 · SSB 1 · −75.0 dBm" in drive.inner_text("#readout")
 
@@ -247,7 +264,6 @@ def test_a_phone_screen_cuts_nothing_and_takes_touches(drive):
 
     tools.send("Emulation.setTouchEmulationEnabled", {"maxTouchPoints": 2, "enabled": True})
     drive.set_viewport_size({"width": 390, "height": 800})
-    drive.locator("#timeline svg[width^='3']").first.wait_for()
     drive.locator("#timeline").scroll_into_view_if_needed()
     touch([peak_on_screen(drive)])
     drive.shows("error 40.0 m")
@@ -270,10 +286,10 @@ def test_a_days_track_is_thinned_but_keeps_its_worst_and_lost_moments(opened, tm
     off_m, status = np.where(time_s == 40_001, 250, 2), np.where(time_s == 70_003, "lost", "tracking")
     track = walk(time_s, east_m + off_m, north_m, radius95_m=8.0, status=status)
     report_files(track, tmp_path / "day.html", truth=walk(time_s, east_m, north_m))
-    assert (tmp_path / "day.html").stat().st_size < 6e6
+    assert (tmp_path / "day.html").stat().st_size < 1e6
     page = opened(tmp_path / "day.html")
     assert int(page.get_attribute("#slider", "max")) < 20_000
-    assert page.painted(LOST)["count"] and page.evaluate(TRACE, ["timeline", "Lost"])
+    assert page.painted(LOST)["count"] and page.painted(LOST, "timeline")["count"]
     page.press_event("Worst error, 250.0 m, at 01:10:01")
     assert "error 250.0 m" in page.inner_text("#readout")
     page.press_event("Lost for 1.0 s, from 09:30:03")
@@ -293,7 +309,7 @@ def test_csi_fixes_show_their_errors_and_where_and_why_samples_were_rejected(ope
         f"Sample 2 · 2024-05-31 14:03:21.000 UTC · {where}",
         f"rejected: {MARKUP}",
     ]
-    assert page.locator("#timeline .legendtext").all_text_contents() == [f"rejected: {MARKUP}"]
+    assert page.locator("#timeline-card .legend label").all_text_contents() == [f"rejected: {MARKUP}"]
     if with_truth:
         page.click("#reset")
         assert "0.00, 0.00\nerror 5.0 m" in page.tip_at(page.painted(page.colour_of("5 to 10 m")))
@@ -359,9 +375,12 @@ def test_a_map_shows_its_ground_each_transmitters_power_and_where_to_survey_next
 
 
 def test_a_map_of_angles_alone_shows_its_beams(opened, tmp_path):
-    report_files(Path(__file__).parents[1] / "maps/version-1.map", tmp_path / "map.html")
+    report_files(path := Path(__file__).parents[1] / "maps/version-1.map", tmp_path / "map.html")
     page = opened(tmp_path / "map.html")
-    assert np.sum(page.evaluate("timeline.data[0].z"), axis=0) == pytest.approx(1, abs=0.02)
+    darkest = page.painted("#1e3a8a", "timeline")["first"]
+    ssb, angle_deg, percent = re.findall(r"-?[\d.]+", page.tip_at(darkest, "timeline"))
+    stored = BeamMap.load(path).probability.mean(axis=0)[angle_bin(float(angle_deg)), int(ssb)]
+    assert float(percent) == pytest.approx(100 * stored, abs=0.1) and stored > 0.3
 
 
 def test_a_track_alone_with_lost_rows_and_a_device_with_no_position_is_drawn(opened, tmp_path):

@@ -1,4 +1,4 @@
-"""The report as one HTML file, with its data, its script and Plotly inside."""
+"""The report as one HTML file, with its data and script inside."""
 
 import json
 import re
@@ -6,8 +6,6 @@ from base64 import b64encode
 from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
-
-from plotly.offline import get_plotlyjs
 
 from cellfix.errors import InputError
 from cellfix.evaluation.page.packing import Data
@@ -53,7 +51,6 @@ def render_page(title: str, data: Data, street_map: StreetMap = OPENSTREETMAP) -
         style=(web / "report.css").read_text(encoding="utf-8"),
         tile_origin=street_map.origin,
         modules=json.dumps({"imports": modules}),
-        plotly=get_plotlyjs(),
         # With no "<" in the data, no name can close the script element that holds it.
         data=json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
     )

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from cellfix.evaluation.page.packing import Data, error_cdf, packed, to_millimetres
+from cellfix.evaluation.page.packing import Data, error_cdf, listed, packed, to_millimetres
 from cellfix.evaluation.scores import evaluate_samples
 from cellfix.evaluation.summary import as_rows
 from cellfix.site.frame import Floats
@@ -18,8 +18,7 @@ def samples_data(fixes: pl.DataFrame, true_m: Floats | None) -> Data:
     """`fixes` has a row per sample: x, y, z, radius, t, device, status and reason."""
     data: Data = {"page": "samples", "geographic": False, "rows": len(fixes)}
     table = fixes.fill_nan(None).with_row_index("sample", 1).with_columns(cause=_cause())
-    commonest = table["cause"].drop_nulls().value_counts().sort("count", "cause", descending=[True, False])["cause"]
-    table = table.with_columns(pl.col("cause").replace(commonest[MAX_CAUSES:], "other causes"))
+    table = table.with_columns(pl.col("cause").replace(_commonest(table)["cause"][MAX_CAUSES:], "other causes"))
     # A sample with no fix was somewhere near its device's last one, if the samples are a recording.
     before = pl.col("x", "y").forward_fill().backward_fill().over("device", order_by="t")
     table = table.with_columns(before) if table["t"].count() else table
@@ -36,7 +35,7 @@ def samples_data(fixes: pl.DataFrame, true_m: Floats | None) -> Data:
             name: pl.Series(true_m[:, axis], nan_to_null=True).fill_null(table[name]) for axis, name in enumerate("xy")
         }
         table, worst = table.with_columns(**true, error=pl.Series(error_m, nan_to_null=True)), "error"
-    return data | {"samples": packed(_drawn(table, worst)), "causes": _causes(table)}
+    return data | {"samples": packed(_drawn(table, worst))} | _causes(table)
 
 
 def _cause() -> pl.Expr:
@@ -52,18 +51,17 @@ def _drawn(table: pl.DataFrame, worst: str) -> pl.DataFrame:
     return rows.select("sample", "cause", pl.col("x", "y", "radius", "t").round(3), to_millimetres(pl.col("^error$")))
 
 
-def _causes(table: pl.DataFrame) -> list[Data]:
+def _causes(table: pl.DataFrame) -> Data:
     """How many samples each cause lost, and what share of each stretch of the file."""
     stretch = np.arange(len(table)) * min(_STRETCHES, len(table)) // len(table)
     sizes = np.bincount(stretch)
     causes = []
-    for cause, count in (
-        table["cause"].drop_nulls().value_counts().sort("count", "cause", descending=[True, False]).rows()
-    ):
+    for cause, count in _commonest(table).rows():
         hit = table["cause"].eq_missing(cause).to_numpy()
-        by_stretch = {
-            "x": (np.cumsum(sizes) - (sizes - 1) / 2).tolist(),
-            "y": (np.bincount(stretch, hit) / sizes).tolist(),
-        }
-        causes.append({"cause": cause, "count": count, "first": int(hit.argmax()) + 1, "share": by_stretch})
-    return causes
+        shares = listed(np.bincount(stretch, hit) / sizes, 6)
+        causes.append({"cause": cause, "count": count, "first": int(hit.argmax()) + 1, "shares": shares})
+    return {"causes": causes, "stretchEdges": (np.append(0, np.cumsum(sizes)) + 0.5).tolist()}
+
+
+def _commonest(table: pl.DataFrame) -> pl.DataFrame:
+    return table["cause"].drop_nulls().value_counts().sort("count", "cause", descending=[True, False])

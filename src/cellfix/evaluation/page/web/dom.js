@@ -1,5 +1,5 @@
 // Text enters the page only through textContent, so a user's names never become markup.
-const TAP_PX = 6;
+export const TAP_PX = 6; // a pointer that moves less has not dragged
 
 export const byId = (id) => document.getElementById(id);
 
@@ -50,14 +50,14 @@ export function pixelIn(element, event) {
   return [event.clientX - box.left, event.clientY - box.top];
 }
 
-/** A click or touch that did not drag. Plotly's own clicks need a hover first, and miss touches and moving charts. */
+/** A click or touch that did not drag. */
 export function onTap(element, listener) {
   let pressed = null;
   element.addEventListener("pointerdown", (event) => (pressed = event.isPrimary && !event.button ? event : null));
   addEventListener("pointercancel", () => (pressed = null));
   addEventListener("pointerup", (event) => {
     const still = pressed && Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) < TAP_PX;
-    if (still) listener(pixelIn(element, pressed), pressed);
+    if (still) listener(pixelIn(element, pressed));
     pressed = null;
   });
 }

@@ -8,7 +8,7 @@ export const dbm = (value) => `${TENTHS.format(value).replace("-", "−")} dBm`;
 export const percent = (share) => `${TENTHS.format(100 * share)}%`;
 export const count = (number, noun, nouns = `${noun}s`) => `${WHOLE.format(number)} ${number === 1 ? noun : nouns}`;
 
-/** UTC with no zone, which Plotly then shows as it is. */
+/** UTC, to the millisecond. */
 export const stamp = (seconds) => new Date(Math.round(seconds * 1000)).toISOString().slice(0, -1).replace("T", " ");
 export const clock = (seconds) => stamp(seconds).slice(11, 19);
 

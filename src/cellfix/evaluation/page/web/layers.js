@@ -1,5 +1,6 @@
 // Things to draw on the map. A layer is {name, colour, draw(pen, view, hidden names)}; the legend lists those with a name.
 // It may also have describe(point, reach), for the lines of text about what lies within `reach` metres of a point.
+import { paint } from "page/canvas.js";
 import { COLOUR, coloursRepeat } from "page/colours.js";
 import { data, known } from "page/data.js";
 import { count } from "page/format.js";
@@ -79,13 +80,6 @@ export function crosses(name, colour, points) {
 /** Several layers under the first one's name. */
 export function together(...layers) {
   return { ...layers[0], draw: (pen, view) => layers.forEach((layer) => paint(layer, pen, view)) };
-}
-
-export function paint(layer, pen, view, hidden) {
-  pen.save();
-  pen.beginPath();
-  layer.draw?.(pen, view, hidden);
-  pen.restore();
 }
 
 /** Dots coloured by class, in the order of their rows: drawn class by class, the last class would hide the rest. */

@@ -1,7 +1,8 @@
 // The map: layers on a canvas, with a second canvas above it so that playing redraws only the moving marks.
+import { multiples, roundLength, withUnit } from "page/axes.js";
+import { fillLegend, freshPen, paint, showTip } from "page/canvas.js";
 import { data } from "page/data.js";
-import { add, byId, onTap, pixelIn } from "page/dom.js";
-import { paint } from "page/layers.js";
+import { byId, onTap, pixelIn } from "page/dom.js";
 import { Streets } from "page/streets.js";
 import { View } from "page/view.js";
 
@@ -41,17 +42,7 @@ export class Plan {
   /** From the bottom up. A layer that the user has hidden stays so, by its name. */
   setLayers(layers) {
     this.#layers = layers;
-    byId("legend").replaceChildren();
-    for (const { name, colour } of layers.filter((layer) => layer.name)) {
-      const label = add(byId("legend"), "label");
-      const box = add(label, "input", { type: "checkbox", checked: !this.#hidden.has(name) });
-      box.style.setProperty("--colour", colour);
-      box.onchange = () => {
-        this.#hidden[box.checked ? "delete" : "add"](name);
-        this.#invalidate();
-      };
-      label.append(name);
-    }
+    fillLegend(byId("legend"), layers, this.#hidden, () => this.#invalidate());
     this.#invalidate();
   }
 
@@ -65,10 +56,7 @@ export class Plan {
     const { view } = this;
     const lines = this.#shown().reverse().flatMap((layer) => layer.describe?.(view.toPoint(pixel), REACH_PX / view.scale) ?? []);
     const rest = lines.length > MOST_TIP_LINES ? [`and ${lines.length - MOST_TIP_LINES} more: zoom in`] : [];
-    const tip = Object.assign(byId("tip"), { hidden: !lines.length, textContent: [...lines.slice(0, MOST_TIP_LINES), ...rest].join("\n") });
-    const within = (start, size, room) => `${Math.max(0, Math.min(start + 14, room - size))}px`;
-    tip.style.left = within(pixel[0], tip.offsetWidth, view.width);
-    tip.style.top = within(pixel[1], tip.offsetHeight, view.height);
+    showTip(byId("tip"), [...lines.slice(0, MOST_TIP_LINES), ...rest].join("\n"), pixel);
   }
 
   /** Bring points into view, and the map onto the screen. One point is described too. */
@@ -91,7 +79,6 @@ export class Plan {
 
   #resize() {
     const { clientWidth, clientHeight } = byId("map");
-    for (const id of ["map", "marks"]) Object.assign(byId(id), { width: clientWidth * devicePixelRatio, height: clientHeight * devicePixelRatio });
     this.view.resize(clientWidth, clientHeight);
     this.#redraw();
   }
@@ -112,22 +99,12 @@ export class Plan {
   }
 
   #paint(id, layers) {
-    const pen = byId(id).getContext("2d");
-    const ratio = pen.canvas.width / this.view.width;
-    pen.setTransform(ratio, 0, 0, ratio, 0, 0);
-    pen.clearRect(0, 0, this.view.width, this.view.height);
-    Object.assign(pen, { font: "11px system-ui, sans-serif", fillStyle: "#334155", strokeStyle: "#334155" });
+    const pen = freshPen(byId(id), this.view.width, this.view.height);
     for (const layer of layers) paint(layer, pen, this.view, this.#hidden);
   }
 }
 
-/** The longest of 1, 2 and 5 times a power of ten that is no more than `metres`. */
-function roundLength(metres) {
-  const decade = 10 ** Math.floor(Math.log10(metres));
-  return decade * ([5, 2].find((step) => step * decade <= metres) ?? 1);
-}
-
-const lengthText = (metres) => `${Number(metres.toFixed(3)).toLocaleString("en")} m`;
+const lengthText = withUnit(" m");
 
 function drawScaleBar(pen, view, projection) {
   const pixelsPerMetre = view.scale * projection.stretch(view.centre);
@@ -139,12 +116,12 @@ function drawScaleBar(pen, view, projection) {
 function drawGrid(pen, view) {
   const step = roundLength(GRID_PX / view.scale);
   const [[west, north], [east, south]] = [[0, 0], [view.width, view.height]].map((pixel) => view.toPoint(pixel));
-  for (let x = Math.ceil(west / step) * step; x < east; x += step) {
+  for (const x of multiples(step, west, east)) {
     const [left] = view.toPixel([x, 0]);
     pen.rect(left, 0, 1, view.height);
     if (left > 40) pen.fillText(lengthText(x), left + 3, view.height - 4);
   }
-  for (let y = Math.ceil(south / step) * step; y < north; y += step) {
+  for (const y of multiples(step, south, north)) {
     const [, top] = view.toPixel([0, y]);
     pen.rect(0, top, view.width, 1);
     pen.fillText(lengthText(y), 3, top - 3);

@@ -1,15 +1,18 @@
 // The report of CSI fixes, which are separate samples and not a path.
-import { chart, curve, plain, showScores } from "page/charts.js";
+import { linear, logarithmic, withUnit } from "page/axes.js";
+import { Chart } from "page/chart.js";
 import { byMetres, COLOUR } from "page/colours.js";
-import { data, highest, known, unpack } from "page/data.js";
+import { data, highest, known, quantile, unpack } from "page/data.js";
 import { byId, fillEvents, fillMenu } from "page/dom.js";
 import { count, facts, metres, percent, stamp } from "page/format.js";
 import { classDots, crosses, nearest, siteCorners, surroundings } from "page/layers.js";
 import { Plan } from "page/map.js";
 import { placeAll, SITE } from "page/projection.js";
+import { shareAxis, showScores } from "page/scores.js";
+import { boxes, curve, scatter } from "page/series.js";
 
 const CAUSE_COLOURS = ["#0f172a", "#c026d3", "#16a34a", "#7c3aed", "#92400e", "#0891b2", "#be123c", "#65a30d", "#64748b"];
-const MOST_CHART_POINTS = 2000;
+const HISTOGRAM_BINS = 40;
 
 export async function showSamples() {
   const samples = await unpack(data.samples);
@@ -37,9 +40,9 @@ export async function showSamples() {
   plan.setHome(SITE, [...points, ...siteCorners()]);
   showLayers();
   listEvents(plan, samples, points, causes, columns);
-  await showScores(data, "all samples");
-  if (causes.length) await chartCauses(causes);
-  if (samples.radius) await chartRadii(causes.length ? "radii" : "timeline", samples);
+  showScores(data, "all samples");
+  if (causes.length) chartCauses(causes);
+  if (samples.radius) (samples.error ? chartErrorsByRadius : chartRadii)(causes.length ? "radii" : "timeline", samples);
 }
 
 function caption({ sample, t, x, y, cause, error, radius }, row) {
@@ -65,20 +68,29 @@ function listEvents(plan, samples, points, causes, columns) {
 }
 
 function chartCauses(causes) {
-  const bars = causes.map(({ cause, colour, share }) => ({ type: "bar", name: plain(cause), ...share, marker: { color: colour } }));
-  const layout = { barmode: "stack", bargap: 0, xaxis: { title: { text: "Sample" } }, yaxis: { tickformat: ".0%" } };
-  return chart("timeline", "Share of samples with no fix, through the file", bars, layout);
+  const edges = data.stretchEdges;
+  const stacked = edges.map(() => 0);
+  const series = causes.map(({ cause, colour, shares }) =>
+    boxes(cause, colour, shares.flatMap((share, at) => (share ? [[edges[at], edges[at + 1], stacked[at], (stacked[at] += share)]] : []))),
+  );
+  const x = linear(edges[0], edges.at(-1), withUnit(""), { gap: 160, leastStep: 1, title: "Sample" });
+  Chart.at("timeline").show("Share of samples with no fix, through the file", { x, panes: [{ y: shareAxis(Math.max(...stacked)), series }] });
 }
 
-function chartRadii(id, { radius, error }) {
-  if (!error) {
-    const histogram = { type: "histogram", x: radius, marker: { color: COLOUR.track } };
-    return chart(id, "Stated 95% radii", [histogram], { showlegend: false, xaxis: { ticksuffix: " m" } });
-  }
-  const stride = Math.ceil(error.length / MOST_CHART_POINTS);
-  const [x, y] = [radius, error].map((values) => values.filter((_, row) => row % stride === 0));
-  const cloud = { name: "Samples", x, y, mode: "markers", marker: { size: 3, color: COLOUR.track, opacity: 0.4 } };
-  const limit = curve("Error = radius", COLOUR.truth, [0.05, 100], [0.05, 100], { line: { width: 1 } });
-  const axis = (text) => ({ type: "log", dtick: 1, ticksuffix: " m", title: { text } });
-  return chart(id, "Horizontal error against the stated radius", [cloud, limit], { xaxis: axis("95% radius"), yaxis: axis("Error") });
+function chartRadii(id, { radius }) {
+  const width = (1.01 * quantile(radius, 0.99) + 0.01) / HISTOGRAM_BINS;
+  const stated = radius.filter(known);
+  const shares = Array(HISTOGRAM_BINS).fill(0);
+  for (const each of stated) shares[Math.max(0, Math.min(Math.floor(each / width), HISTOGRAM_BINS - 1))] += 1 / stated.length;
+  const bars = boxes(null, COLOUR.track, shares.map((share, bin) => [bin * width, (bin + 1) * width, 0, share]));
+  const x = linear(0, HISTOGRAM_BINS * width, withUnit(" m"), { gap: 130, title: "95% radius; the last bar has all the wider ones" });
+  Chart.at(id).show("Stated radii", { x, panes: [{ y: shareAxis(Math.max(...shares)), series: [bars] }] });
+}
+
+function chartErrorsByRadius(id, { radius, error }) {
+  const most = 2 * Math.max(quantile(radius, 1), quantile(error, 1), 0.5);
+  const least = Math.min(Math.max(quantile(error, 0.02), 0.001), most / 100);
+  const series = [scatter("Samples", COLOUR.track, radius, error), curve("Error = radius", COLOUR.truth, [least, most], [least, most])];
+  const [x, y] = ["95% radius", "Error"].map((title) => logarithmic(least, most, withUnit(" m"), title));
+  Chart.at(id).show("Horizontal error against the stated radius", { x, panes: [{ y, series }] });
 }

@@ -1,12 +1,15 @@
 // The report of a map file: the ground surveyed, what is heard there, and the accuracy to expect.
-import { chart, showHeadline } from "page/charts.js";
+import { linear, withUnit } from "page/axes.js";
+import { Chart } from "page/chart.js";
 import { byCount, byPower, byValue, COLOUR } from "page/colours.js";
-import { data, known, unpack } from "page/data.js";
+import { data, known, rowAt, unpack } from "page/data.js";
 import { byId, fillEvents, fillMenu } from "page/dom.js";
 import { count, dbm, facts, percent } from "page/format.js";
 import { classDots, dots, nearest, surroundings } from "page/layers.js";
 import { Plan } from "page/map.js";
 import { placeAll, projectionFor } from "page/projection.js";
+import { showHeadline } from "page/scores.js";
+import { boxes } from "page/series.js";
 
 const DOT_PX = 6;
 const LISTED_CELLS = 12;
@@ -25,7 +28,7 @@ export async function showSurvey() {
   const squares = await unpack(data.squares);
   byId("subtitle").textContent = facts(...data.summary);
   if (data.accuracy) showHeadline(checked ? "Error to expect on surveyed ground" : "Error of its own scans: another pass will do worse", data.accuracy.figures);
-  if (data.beams) await chartBeams(data.beams);
+  if (data.beams) chartBeams(data.beams);
   if (squares.x || data.panels) await showGround(squares);
   else byId("map-card").hidden = true;
 }
@@ -136,9 +139,16 @@ function caption(squares, row, projection, heard) {
 }
 
 function chartBeams({ angles, ssbs, shares }) {
-  const colorbar = { thickness: 10, outlinewidth: 0, tickformat: ".0%" };
-  const hovertemplate = "SSB %{y} at %{x}: %{z:.0%}<extra></extra>";
-  const table = { type: "heatmap", x: angles, y: ssbs.map(String), z: shares, colorscale: [[0, "#fff"], [1, "#1e3a8a"]], colorbar, hovertemplate };
-  const axes = { xaxis: { ticksuffix: "°", title: { text: "Clockwise from the panel's azimuth" } }, yaxis: { type: "category", title: { text: "SSB index" } } };
-  return chart("timeline", "Chance of each beam, by angle", [table], { showlegend: false, ...axes });
+  const half = (angles[1] - angles[0]) / 2;
+  const darkest = Math.max(...shares.map((each) => Math.max(...each)));
+  const squares = shares.flatMap((ofBeam, row) =>
+    ofBeam.map((share, at) => [angles[at] - half, angles[at] + half, ssbs[row] - 0.5, ssbs[row] + 0.5, `rgb(30 58 138 / ${share / darkest})`]),
+  );
+  const describe = ([left, top], chart) => {
+    const [at, ssb] = [rowAt(angles, chart.x.value(left) + half), Math.round(chart.panes[0].y.value(top))];
+    return `SSB ${ssb} at ${angles[at]}°: ${percent(shares[ssbs.indexOf(ssb)]?.[at] ?? 0)}`;
+  };
+  const x = linear(angles[0], angles.at(-1), withUnit("°"), { gap: 110, title: "Clockwise from the panel's azimuth" });
+  const y = linear(ssbs[0] - 0.5, ssbs.at(-1) + 0.5, withUnit(""), { leastStep: 1, title: "SSB index" });
+  Chart.at("timeline").show(`Chance of each beam, by angle; darkest is ${percent(darkest)}`, { x, panes: [{ y, series: [boxes(null, null, squares)] }], describe });
 }

@@ -1,5 +1,4 @@
 // The report of a track: one device at a time, on the map and in time.
-import { showScores } from "page/charts.js";
 import { COLOUR, stateColour, stateOf } from "page/colours.js";
 import { data, highest, known, rowAt } from "page/data.js";
 import { byId, fillEvents, fillMenu, fillTable, showCard } from "page/dom.js";
@@ -8,6 +7,7 @@ import { Journey } from "page/journey.js";
 import { distance, nearest, siteCorners, surroundings } from "page/layers.js";
 import { Plan } from "page/map.js";
 import { Player } from "page/player.js";
+import { showScores } from "page/scores.js";
 import { Timeline } from "page/timeline.js";
 
 const HALF_MILLISECOND = 0.0006; // the moments' times are rounded
@@ -60,9 +60,9 @@ class TrackPage {
     this.#showLayers();
     this.#listEvents();
     this.player.load(journey.moments);
-    const charts = [this.timeline.show(journey.moments), showScores(device, device.name, data.all?.cdf.cellfix)];
+    showScores(device, device.name, data.all?.cdf.cellfix);
+    this.timeline.show(journey);
     this.player.seek((journey.moments.t.length - 1) >> 1);
-    await Promise.all(charts);
   }
 
   #showLayers() {
