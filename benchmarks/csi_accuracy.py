@@ -4,6 +4,8 @@ python benchmarks/csi_accuracy.py WORK --site SITE.json          trains both mod
 python benchmarks/csi_accuracy.py WORK --site etoile --shipped
 """
 
+from dataclasses import replace
+
 import numpy as np
 from csi_study import (
     SCORES,
@@ -50,6 +52,15 @@ def doubtful(test, other, impairments):
     for sample, (one, another) in zip(csi, order[:, :2], strict=True):
         sample[[one, another]] = sample[[another, one]]
     yield "Two stations swapped", test, csi
+    yield "Conjugated", test, received(test, impairments).conj()
+    turns = rng.normal(0, 4e-9, (csi.shape[1], 1, 1)) * test.site.offsets_hz
+    yield "Cables changed by 4 ns", test, received(test, impairments) * np.exp(-2j * np.pi * turns).astype("F")
+    array = test.site.array.model_copy(update={"spacing_wavelengths": 1.1 * test.site.array.spacing_wavelengths})
+    for kind, change in {
+        "Band 25% wider": {"bandwidth_hz": 1.25 * test.site.bandwidth_hz},
+        "Array 10% wider in wavelengths": {"array": array},
+    }.items():
+        yield kind, test, received(replace(test, site=test.site.model_copy(update=change)), impairments)
     yield "The other model's channel", test, received(test, None if impairments else Impairments())
     yield (
         "Clock errors and no noise",

@@ -5,6 +5,7 @@ python benchmarks/csi_raytrace.py SITE.json
 
 import argparse
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,12 +35,13 @@ def partners(paths: Paths, others: Paths) -> np.ndarray:
 
 
 def explain(site: Site, fast: Paths, stock: Paths) -> None:
-    def with_gain(paths: Paths, gain: np.ndarray) -> Paths:
-        return Paths(paths.count, gain.astype(np.complex64), paths.delay_s, paths.direction)
+    def scaled(paths: Paths, factor: np.ndarray) -> Paths:
+        gains = {name: each for name, each in paths.columns().items() if name.endswith("gain")}
+        return replace(paths, **{name: (each * factor).astype(np.complex64) for name, each in gains.items()})
 
     partner, returned = partners(fast, stock), partners(stock, fast) >= 0
     shared = partner >= 0
-    shared_stock, shared_fast = with_gain(stock, stock.gain * returned), with_gain(fast, fast.gain * shared)
+    shared_stock, shared_fast = scaled(stock, returned), scaled(fast, shared)
     turn = np.angle(stock.gain[partner] * fast.gain.conj())
     print(f"\n{shared.sum()} paths are shared, {(~shared).sum()} only fast, and {(~returned).sum()} only stock.")
     shift_mm = np.abs(turn[shared]) / (2 * np.pi) * site.wavelength_m * 1e3
@@ -47,7 +49,7 @@ def explain(site: Site, fast: Paths, stock: Paths) -> None:
     print("| Compared | Median NMSE, dB | 90th percentile, dB |\n|---|---|---|")
     print(f"| all paths | {nmse(site, fast, stock)} |")
     print(f"| shared paths | {nmse(site, shared_fast, shared_stock)} |")
-    turned = with_gain(fast, shared_fast.gain * np.exp(1j * turn))
+    turned = scaled(shared_fast, np.exp(1j * turn))
     print(f"| shared paths, given the stock phases | {nmse(site, turned, shared_stock)} |")
 
 
@@ -65,7 +67,7 @@ def main() -> None:
     began_s = time.perf_counter()
     fast_tracer = tracer_for(site, fast, box_m)
     index_s = time.perf_counter() - began_s
-    positions_m, _ = trace_drawn(site, fast, box_m, arguments.fast_positions, seed=0, chunk=0)
+    positions_m, _ = trace_drawn(site, fast, box_m, arguments.fast_positions, seed=0, chunk=0, heard_only=True)
     began_s = time.perf_counter()
     for start in range(0, len(positions_m), fast.chunk_size):
         fast_tracer.trace(positions_m[start : start + fast.chunk_size])

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from cellfix.csi.channels import Paths
 from cellfix.csi.dataset import Samples, open_dataset
 from cellfix.csi.model import load_model
 from cellfix.csi.recipe import Recipe
@@ -32,9 +31,7 @@ def traced(site, work, role, count, tag=""):
 
 
 def first_of(data, count):
-    paths, end = data.channels, data.channels.first[count]
-    kept = Paths(paths.count[:count], paths.gain[:end], paths.delay_s[:end], paths.direction[:end])
-    return replace(data, samples=Samples(data.position_m[:count]), channels=kept)
+    return replace(data, samples=Samples(data.position_m[:count]), channels=data.channels.take(np.arange(count)))
 
 
 def trained(data, file, start=None, **recipe):

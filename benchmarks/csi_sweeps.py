@@ -25,6 +25,7 @@ from cellfix.csi import shipped
 from cellfix.csi.impairments import Impairments
 from cellfix.csi.locator import Locator
 from cellfix.csi.model import load_model
+from cellfix.csi.watch import Watch
 
 LABELS = (1000, 10_000, 100_000, 1_000_000)
 METHODS = ("Default", "CMANet", "Fingerprints")
@@ -46,7 +47,7 @@ def conditions(test):
 
 
 def scored(model, csi, test):
-    fixes = Locator(model).locate(csi)
+    fixes = Locator(model).locate(csi, Watch(model.description.site, None))  # the network alone
     return f"{figures(errors_m(fixes.position_m, test))}, {safe_share(fixes, test):.0%}"
 
 

@@ -30,12 +30,19 @@ def everything(torch, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
-def test_the_examples_run_and_sionnas_layout_is_ours(everything):
+def test_the_examples_run_and_sionnas_layout_is_ours(everything, run):
     for language, code in EXAMPLES:
-        if language == "sh":
-            subprocess.run(["sh", "-ec", code], check=True)
-        else:
+        if language == "python":
             exec(code, {})
+            continue
+        # Plain commands run in this process, which saves loading PyTorch and Sionna for each.
+        for number, part in enumerate(re.split(r"(?m)^cellfix ([^|<>\n]*)$", code)):
+            run(*part.split()) if number % 2 else subprocess.run(["sh", "-ec", part], check=True)
+    for found in (pl.read_csv("track.csv"), pl.read_ndjson("live.jsonl")):
+        assert (
+            np.median(np.abs(found["x_m", "y_m"].to_numpy() - pl.read_csv("route.csv")["x_m", "y_m"].to_numpy())) < 0.15
+        )
+    np.testing.assert_allclose(open_dataset("posed.h5").position_m[5:-5], pl.read_csv("route.csv")[5:-5, 1:], atol=0.1)
     fixes = pl.read_csv("fixes.csv")
     assert fixes["status", "device"].rows() == [("ok", "cart")] * 2
     assert np.hypot(fixes["x_m"] + 19, fixes["y_m"] - 1.5).max() < 20

@@ -26,7 +26,7 @@ from cellfix.csi.prints import Prints, take_prints
 from cellfix.csi.progress import Report, silent
 from cellfix.csi.recipe import DEFAULT_MINUTES, Recipe
 from cellfix.csi.scaling import measure_scaling
-from cellfix.csi.splits import TooFewFixesError, check_length, split
+from cellfix.csi.splits import MIN_VALIDATION, TooFewFixesError, check_length, split
 from cellfix.csi.survey import in_runs, labels_m, received, search_box_m, thinned
 from cellfix.csi.timing import FirstPaths, can_time, first_paths, measure_usual
 from cellfix.errors import InputError, require_extra
@@ -61,6 +61,12 @@ def train_best(
         raise InputError(f"there is no network '{recipe.network}'; choose from {', '.join(METHODS)}")
     if start:
         start.check_site(data.site, data.source)
+        if recipe.options or recipe.network not in (None, start.description.network):
+            raise InputError(
+                f"{start.source}: it is a {start.description.network}, and training it further cannot reshape it"
+            )
+    if recipe.options and recipe.network not in (None, *NETWORKS):
+        raise InputError(f"--option sizes a network, and {recipe.network} is not one")
     recipe.check_for(data.traced, data.source)
     check_length(data.source, len(data))
     job = _Job(data, recipe, start, tracing, checkpoint, report)
@@ -136,8 +142,10 @@ class _Job:
         most = min(_MOST_PRINTS, _PRINT_VALUES // (len(site.stations) * (300 + 5 * site.antennas)))
         surveyed = thinned(self.training, most)
         survey, held_prints = self._prints(surveyed), self._prints(self.held)
-        true_m = self.data.position_m
-        nearest = fit_fingerprints(survey, true_m[surveyed], held_prints, true_m[self.held])
+        if self._audible.sum() < MIN_VALIDATION // 2:
+            raise InputError(f"{self.data.source}: stations heard only {self._audible.sum()} of its validation samples")
+        true_m, heard_prints = self.data.position_m, held_prints.take(self._audible)
+        nearest = fit_fingerprints(survey, true_m[surveyed], heard_prints, true_m[self.held[self._audible]])
         # Once the settings are chosen, the held-out samples are worth as much as the rest.
         whole = nearest.holding(Prints.join([survey, held_prints]), true_m[np.append(surveyed, self.held)]).arrays()
         by_prints = self._scored(self._model(FINGERPRINTS, whole, self.training), nearest.estimate_prints(held_prints))
@@ -151,7 +159,7 @@ class _Job:
         best, scores = min(wanted, key=lambda each: each.score.cost), [each.score for each in candidates]
         model = best.model
         if named in NETWORKS and named != DEFAULT_NETWORK:
-            guard = fit_guard(survey, true_m[surveyed], held_prints, best.held.position_m)
+            guard = fit_guard(survey, true_m[surveyed], heard_prints, best.held.position_m[self._audible])
             model = replace(model, arrays={GUARD: guard.arrays()})
         elif named is None and best is not by_prints:
             both = self._scored(model, best.held.or_else(by_prints.held), f"{best.score.method} with {FINGERPRINTS}")

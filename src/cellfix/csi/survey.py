@@ -12,6 +12,7 @@ from cellfix.site.stations import Site
 
 _RUN = 100  # samples in a row, for a device's motion to show
 _HEIGHT_SLACK_M = 0.75
+_WHEEL_SLACK_M = 0.2
 _DEVICE_HEIGHTS_M = (0.0, 2.5)
 
 
@@ -51,8 +52,8 @@ def search_box_m(site: Site, label_m: Floats) -> Floats:
 
 
 def labels_m(data: Dataset) -> Floats:
-    """[sample, 3], NaN where unknown. Heights that are all 0 and below the site's area stand for none."""
+    """[sample, 3], NaN where unknown. Heights all well below the site's area are a robot's wheels', and not used."""
     label_m = np.full((len(data), 3), np.nan) if data.samples.position_m is None else np.array(data.position_m)
-    if data.site.area_min_m and data.site.area_min_m[2] > 0 and not np.nan_to_num(label_m[:, 2]).any():
+    if data.site.area_min_m and not (label_m[:, 2] > data.site.area_min_m[2] - _WHEEL_SLACK_M).any():
         label_m[:, 2] = np.nan
     return label_m
