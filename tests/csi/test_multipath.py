@@ -123,6 +123,19 @@ def test_a_misplaced_station_is_named_and_does_little_harm(shoebox):
     assert median_m < 0.6 and coverage > 0.88
 
 
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_drawing_whose_walls_are_off_is_corrected(shoebox, labelled):
+    def drawn(position_m):
+        paths, images_m = shoebox.tracing()(position_m)
+        beyond_m = np.where((images_m < 0) | (images_m > [30, 20, 99]), np.sign(images_m) * [1.2, 1.2, 0], 0)
+        return paths, images_m + beyond_m
+
+    data = Dataset(shoebox.site, Samples(shoebox.survey_m if labelled else None, shoebox.time_s), shoebox.survey)
+    model = train_best(data, Recipe(network="multipath"), tracing=lambda *_: drawn)
+    median_m, _, coverage = scores(model, shoebox.test, shoebox.test_m)
+    assert "the walls were moved" in model.description.findings[0] and median_m < 0.25 and coverage > 0.9
+
+
 def test_a_model_whose_arrays_do_not_fit_is_refused(blind_model):
     arrays = blind_model.arrays["multipath"]
     for change in ({"held": arrays["held"] + 50}, {"shape": arrays["shape"] + 1}, {"gain": arrays["gain"][:2]}):

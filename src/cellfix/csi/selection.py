@@ -17,7 +17,7 @@ from cellfix.csi.fixes import Estimates
 from cellfix.csi.methods import load_estimator
 from cellfix.csi.model import Check, Description, Model, Score
 from cellfix.csi.multipath.arrivals import MIN_SUBCARRIERS, Arrivals, find_arrivals, tap_m
-from cellfix.csi.multipath.atlas import Atlas, Trace, build_atlas
+from cellfix.csi.multipath.atlas import Atlas, Trace, build_atlas, echo_shift
 from cellfix.csi.multipath.estimator import Multipath, fit_multipath
 from cellfix.csi.multipath.findings import describe_radios
 from cellfix.csi.multipath.motion import Motion
@@ -210,6 +210,8 @@ class _Job:
             report=report,
         )
         position_m = np.where(np.isnan(label_m), method.estimate_arrivals(arrivals).position_m, label_m)
+        if shift_m := echo_shift(atlas, method.solver.atlas) * tap_m(site):
+            source += f"; a quarter were {shift_m:.2f} m off or more, and the walls were moved to suit"
         return method, arrivals, [source, *describe_radios(method.solver, arrivals, position_m)]
 
     def _labelled_multipath(self) -> Candidate:

@@ -40,6 +40,18 @@ def cell_centres(box: Floats, shape: np.ndarray) -> Floats:
     return box[0] + (np.indices(tuple(shape)).reshape(3, -1).T + 0.5) * (box[1] - box[0]) / shape
 
 
+def image_keys(station: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """A number for each image [..., x, y], which those of one station share if they differ only in height."""
+    x, y = (np.round(images[..., axis].astype(float) * 50).astype(np.int64) for axis in range(2))
+    return (station * 2**22 + x) * 2**22 + y
+
+
+def echo_shift(before: Atlas, after: Atlas) -> float:
+    """The change in length, in taps, that a quarter of the echoes that moved have passed."""
+    change = np.abs(after.echoes[..., LENGTH] - before.echoes[..., LENGTH])
+    return float(np.percentile(change[change > 0], 75)) if change.any() else 0.0
+
+
 def build_atlas(site: Site, box_m: Floats, trace: Trace | None = None) -> Atlas:
     tap, stations = tap_m(site), len(site.stations)
     cell_m = tap / _CELLS_PER_TAP
@@ -53,8 +65,7 @@ def build_atlas(site: Site, box_m: Floats, trace: Trace | None = None) -> Atlas:
     count[np.isnan(site.station_positions_m[:, 0])] = 0
     for own, held in zip(echoes, np.arange(echoes.shape[2]) < count[..., None], strict=True):
         # A wall's image is heard from far more cells than a rack's, and a wall is less likely to have been moved.
-        key = np.round(own[held][:, :2] * 10) @ [1e6, 1]
-        _, image, cells = np.unique(key, return_inverse=True, return_counts=True)
+        _, image, cells = np.unique(image_keys(np.array(0), own[held]), return_inverse=True, return_counts=True)
         own[held, EXTENT] = np.log(cells[image] / len(own))
     return Atlas(box_m / tap, shape, count, np.nan_to_num(echoes))
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
 from cellfix.csi.channels import direct_response
+from cellfix.csi.multipath.adjustment import adjusted
 from cellfix.csi.multipath.arrivals import Arrivals, tap_m
-from cellfix.csi.multipath.atlas import Atlas
+from cellfix.csi.multipath.atlas import Atlas, echo_shift
 from cellfix.csi.multipath.fit import background
 from cellfix.csi.multipath.judge import Judge, Lessons
 from cellfix.csi.multipath.links import Radios
@@ -23,6 +23,7 @@ from cellfix.site.stations import Site
 _BOOTSTRAP_SAMPLES = 120
 _SLACKS_TAPS = np.geomspace(4, 0.3, 16)
 ROUNDS = (False, False, True, False, True, False)  # whether the judge is taught in each
+_TRIAL_STEPS, _CLEARLY_OFF_M = 5, 0.6
 _LABEL_SIGMA_M = 0.03
 _JITTER_TAPS = 0.15
 
@@ -40,7 +41,7 @@ def calibrate(
     ports = (site.antenna_polarisations >= 0).astype(complex)
     solver = Solver(site, atlas, Radios(np.zeros(len(ports)), ports, np.array(_JITTER_TAPS)), judge)
     tap, labelled = tap_m(site), np.isfinite(label_m[:, 0])
-    if labelled.sum() >= min(_BOOTSTRAP_SAMPLES, len(labelled) / 2):
+    if surveyed := bool(labelled.sum() >= min(_BOOTSTRAP_SAMPLES, len(labelled) / 2)):
         position_m = np.where(np.isnan(label_m), solver.anywhere[0] * tap, label_m)[labelled]
         known = arrivals.take(labelled)
         delay = delay_offsets(known.first - _ranges(site, position_m), 0.3)
@@ -51,7 +52,7 @@ def calibrate(
     solver = _with(
         solver, delay=delay, gain=_port_gains(site, known, position_m, _straightness(site, known, position_m, delay))
     )
-    for teach in ROUNDS:
+    for done, teach in enumerate(ROUNDS):
         links, samples = solver.links(arrivals), np.arange(len(labelled))
         guesses, prior = _beliefs(solver, arrivals, label_m, motion)
         guesses = solver.refine(links, samples, guesses, prior, rough=True).fit.state
@@ -61,14 +62,22 @@ def calibrate(
             seen = solver.refine(links, samples, seen.fit.state, prior, rough=False)
         gain = _port_gains(site, arrivals, seen.fit.state[:, :3] * tap, _straight_weights(seen))
         solver = _with(solver, gain=gain, jitter=_jitter(seen))
-        links = solver.links(arrivals)
         # Neighbours share the calibration's error, so they must not hold a sample where that error put it.
         prior[~labelled, :, :2] = solver.anywhere[:, :2]
-        for _ in range(2):
-            seen = solver.refine(links, samples, seen.fit.state, prior, rough=False)
-            solver = _adjusted(solver, seen, prior)
-            links = solver.links(arrivals)
+        if done == 1:
+            # With no labels the walls are the anchor, so they are moved only if the drawing is clearly off.
+            freed = _settled(solver, arrivals, seen, prior, _TRIAL_STEPS, move_images=True)
+            if surveyed or echo_shift(atlas, freed.atlas) * tap > _CLEARLY_OFF_M:
+                solver = freed
+        solver = _settled(solver, arrivals, seen, prior, 2, move_images=solver.atlas is not atlas)
         yield solver
+
+
+def _settled(solver: Solver, arrivals: Arrivals, seen: Round, prior: Floats, steps: int, move_images: bool) -> Solver:
+    for _ in range(steps):
+        seen = solver.refine(solver.links(arrivals), np.arange(len(prior)), seen.fit.state, prior, rough=False)
+        solver = adjusted(solver, seen, prior, move_images)
+    return solver
 
 
 def _with(solver: Solver, **errors: np.ndarray) -> Solver:
@@ -137,13 +146,9 @@ def _beliefs(solver: Solver, arrivals: Arrivals, label_m: Floats, motion: Motion
     return guesses, np.where(precision[:, None] > solver.anywhere[1], prior, solver.anywhere)
 
 
-def _sample_of(seen: Round) -> np.ndarray:
-    return np.repeat(np.arange(len(seen.fit.state)), np.diff(seen.matches.first))
-
-
 def _straight_weights(seen: Round) -> Floats:
     weights, rows = np.zeros_like(seen.fit.link_weight), seen.matches.kind == STRAIGHT
-    weights[_sample_of(seen)[rows], seen.matches.station[rows]] = (seen.fit.weight * seen.verdicts.sigma**2)[rows]
+    weights[seen.sample_of[rows], seen.matches.station[rows]] = (seen.fit.weight * seen.verdicts.sigma**2)[rows]
     return weights
 
 
@@ -160,37 +165,10 @@ def _lessons(seen: Round) -> Lessons:
 def _jitter(seen: Round) -> np.ndarray:
     """The links' own delays are shrunk by the fit, so their size is taken over the share of each that was free."""
     fit, timed = seen.fit, seen.matches.kind <= ECHO
-    link = (_sample_of(seen) * fit.link_weight.shape[1] + seen.matches.station)[timed]
+    link = (seen.sample_of * fit.link_weight.shape[1] + seen.matches.station)[timed]
     measured = np.bincount(link, fit.weight[timed], fit.link_weight.size).reshape(fit.link_weight.shape)
     free = measured / (measured + fit.link_weight)
     freedom = (free.sum(axis=1) - 1.5).clip(0).sum()
     squares = fit.state[:, 4:] ** 2
     scale = fit.link_weight.max() ** -1
     return np.sqrt((squares * fit.link_weight * scale * 1.25).sum() / (freedom + 1)).clip(0.01, 1.0)
-
-
-def _adjusted(solver: Solver, seen: Round, prior: Floats) -> Solver:
-    """One Gauss-Newton step in every sample's state and every station's delay and phase steps together."""
-    fit, matches, sample = seen.fit, seen.matches, _sample_of(seen)
-    (count, width), stations, timed = fit.state.shape, len(solver.site.stations), matches.kind <= ECHO
-    shared = count * width + 3 * matches.station + (matches.kind - ECHO).clip(0)
-    columns = np.column_stack([sample[:, None] * width + np.arange(4), sample * width + 4 + matches.station, shared])
-    slopes = np.column_stack([fit.slope, timed, np.ones(len(timed))])
-    design = sparse.csr_array(
-        (slopes.ravel(), columns.ravel(), 6 * np.arange(len(timed) + 1)), (len(timed), count * width + 3 * stations)
-    )
-    precision = np.column_stack([prior[:, 1], np.full(count, 1e-3), fit.link_weight])
-    gap = np.column_stack([prior[:, 0] - fit.state[:, :3], np.zeros(count), -fit.state[:, 4:]])
-    weighted = design.T * fit.weight
-    system = weighted @ design + sparse.diags_array(np.append(precision, np.full(3 * stations, 10.0)))
-    pull = weighted @ fit.residual + np.append(precision * gap, np.zeros(3 * stations))
-    # The samples' own unknowns are eliminated block by block, which leaves the stations' (a Schur complement).
-    own = count * width
-    blocks, border = system[:own, :own].tobsr((width, width)).data, system[:own, own:].toarray()
-    through = np.linalg.solve(blocks, border.reshape(count, width, -1)).reshape(own, -1).T
-    change = np.linalg.solve(system[own:, own:].toarray() - through @ border, pull[own:] - through @ pull[:own])
-    change = change.reshape(stations, 3)
-    gain = solver.radios.gain.copy()
-    for ports, array, steps in zip(gain, solver.site.arrays, change[:, 1:], strict=True):
-        ports[: array.ports] *= np.exp(1j * np.pi * array.places[:, 1:] @ steps)
-    return _with(solver, delay=solver.radios.delay + change[:, 0], gain=gain)

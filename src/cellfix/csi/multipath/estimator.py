@@ -22,6 +22,7 @@ from cellfix.site.stations import Site
 _UNCHECKED_FACTOR = 2.5  # of the error, with neither labels nor times to calibrate it on
 _MARGIN = 1.1  # a survey never has every height and place that the device will
 _UNLABELLED_MARGIN = 1.25  # and neighbours share a part of their error
+_ADRIFT_MARGIN = 1.4  # more, where neither labels nor the drawing's walls hold the positions
 _ENOUGH = 20
 _FOREIGN_SAMPLES = 300
 
@@ -90,7 +91,8 @@ def fit_multipath(
     least = max(min((poor + lucky) / 2, poor), 0.0)
     fitted = Multipath(solver, np.ones(3), np.array(least))
     estimates = Estimates(np.where((found.score > least)[:, None], found.position_m, np.nan), found.covariance_m2)
-    return replace(fitted, factors=_factors(estimates, label_m, motion))
+    adrift = solver.atlas is not atlas and np.isnan(label_m).all()
+    return replace(fitted, factors=_factors(estimates, label_m, motion) * (_ADRIFT_MARGIN if adrift else 1))
 
 
 def _factors(estimates: Estimates, label_m: Floats, motion: Motion) -> Floats:

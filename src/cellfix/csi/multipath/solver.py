@@ -29,6 +29,11 @@ class Round(NamedTuple):
     verdicts: Verdicts
     fit: Fit
 
+    @property
+    def sample_of(self) -> np.ndarray:
+        """[match]: its guess."""
+        return np.repeat(np.arange(len(self.fit.state)), np.diff(self.matches.first))
+
 
 class Found(NamedTuple):
     position_m: Floats  # [sample, 3]
