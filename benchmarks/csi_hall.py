@@ -18,6 +18,7 @@ import polars as pl
 
 from cellfix.csi.dataset import Samples, open_dataset
 from cellfix.csi.fixes import CsiFixes, Estimates
+from cellfix.csi.model import load_model
 from cellfix.csi.multipath.arrivals import find_arrivals, tap_m
 from cellfix.csi.multipath.atlas import cell_centres
 from cellfix.csi.offsets import delay_offsets
@@ -141,6 +142,10 @@ def main():
             continue
         model, fixes, track = (work / f"{name}{ending}" for ending in (".model", ".csv", "-track.csv"))
         cpu_s = cellfix("csi", "train", work / data, "--minutes", arguments.minutes, *options, "-o", model)
+        if name == "fingerprints":  # as a baseline it answers everywhere, even far from the survey
+            nearest = load_model(model)
+            nearest.arrays[name]["farthest"] = np.array(np.inf)
+            nearest.save(model)
         cellfix(
             "csi", "locate", work / "test.npy", "--model", model, "--samples", suite / "test-times.csv", "-o", fixes
         )

@@ -16,9 +16,9 @@ from cellfix.csi.locator import Locator
 
 
 def seconds(locator, csi):
-    start_s = time.perf_counter()
+    start_s = time.process_time()
     locator.locate(csi)
-    return time.perf_counter() - start_s
+    return time.process_time() - start_s
 
 
 def main():

@@ -94,4 +94,5 @@ def test_surveyed_spots_that_no_geometry_explains_are_found_by_their_fingerprint
     assert model.description.network == kept.method == "fingerprints" and all(each.cost > kept.cost for each in rivals)
     fixes = Locator(model).locate(heard(np.arange(13)))
     np.testing.assert_allclose(fixes.position_m[:12], spots_m[:12], atol=0.01)
-    assert fixes.status[12] == "rejected"
+    assert fixes.radius95_m[:12].max() < 0.5
+    assert not np.linalg.norm((fixes.position_m - spots_m)[12, :2]) > fixes.radius95_m[12]

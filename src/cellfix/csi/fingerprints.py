@@ -82,7 +82,10 @@ class Fingerprints:
         return self.estimate_prints(take_prints(csi))
 
     def estimate_prints(self, prints: Prints) -> Estimates:
-        position_m, spread_m2, distance = _nearest(self._distances(prints), self.position_m, int(self.neighbours))
+        return self._estimate(self._distances(prints))
+
+    def _estimate(self, distances: np.ndarray) -> Estimates:
+        position_m, spread_m2, distance = _nearest(distances, self.position_m, int(self.neighbours))
         variance_m2 = spread_m2 + np.interp(distance, *self.error_by_distance)[:, None] ** 2
         position_m[distance > self.farthest] = np.nan
         return Estimates(position_m, variance_m2[..., None] * np.eye(3)).scaled(self.factors)
@@ -117,8 +120,13 @@ def _blank(prints: Prints, position_m: Floats, weights: Floats, neighbours: int)
     return Fingerprints(unknown, unknown, unknown, *settings).holding(prints, position_m)
 
 
-def fit_fingerprints(survey: Prints, survey_m: Floats, held: Prints, held_m: Floats) -> Fingerprints:
-    """Choose each group's weight and the number of neighbours on the held-out samples, and calibrate the error."""
+def fit_fingerprints(
+    survey: Prints, survey_m: Floats, held: Prints, held_m: Floats, same_pass: np.ndarray
+) -> Fingerprints:
+    """Choose each group's weight and the number of neighbours on the held-out samples, and calibrate the error.
+
+    `same_pass` [held, survey] marks near copies. A later visit has none, so the error is calibrated without them too.
+    """
     groups, tuning, tuning_m = np.eye(len(survey)), held.take(slice(_TUNING_SAMPLES)), held_m[:_TUNING_SAMPLES]
     parts = np.array([_blank(survey, survey_m, group, 1)._distances(tuning) for group in groups], np.float32)
 
@@ -132,14 +140,15 @@ def fit_fingerprints(survey: Prints, survey_m: Floats, held: Prints, held_m: Flo
             weights = min((np.where(group, each, weights) for each in _WEIGHTS), key=lambda trial: cost(trial, count))
         count = min(_NEIGHBOURS, key=lambda trial: cost(weights, trial))
     tuned = _blank(survey, survey_m, weights, count)
-    found_m, _, distance = _nearest(tuned._distances(held), survey_m, count)
-    order, error_m = np.argsort(distance), np.linalg.norm(found_m - held_m, axis=1)
+    trials = [distances := tuned._distances(held), np.where(same_pass, 1e30, distances)]
+    found_m, _, distance = _nearest(np.concatenate(trials), survey_m, count)
+    order, error_m = np.argsort(distance), np.linalg.norm(found_m - np.tile(held_m, (2, 1)), axis=1)
     # Groups of ten, so that no radius rests on one lucky sample.
     groups_of = np.array_split(order, max(1, len(order) // 10))
     typical_m = isotonic_regression([error_m[rows].mean() for rows in groups_of]).x + _LEAST_ERROR_M
     curve = np.array([[np.median(distance[rows]) for rows in groups_of], typical_m])
     tuned = replace(tuned, error_by_distance=curve, farthest=np.array(_STRANGE * np.percentile(distance, 99)))
-    return replace(tuned, factors=tuned.estimate_prints(held).factors(held_m))
+    return replace(tuned, factors=np.max([tuned._estimate(each).factors(held_m) for each in trials], axis=0))
 
 
 def fit_guard(survey: Prints, survey_m: Floats, held: Prints, fixes_m: Floats) -> Fingerprints:

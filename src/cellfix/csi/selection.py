@@ -37,6 +37,7 @@ Tracing = Callable[[Site, Floats], Trace | str]  # a site and a box to its trace
 
 _CALIBRATION_LINKS, _PRINT_VALUES, _MOST_PRINTS, _HELD = 15_000, 16_000_000, 20_000, 1000
 _CALIBRATION_SHARE = 0.6  # of the minutes, at most
+_PASS_SHARE = 0.05  # of a recording, on each side of a sample
 _WORTH_A_BACKUP = 0.9
 _FEWEST_FIXED, _LEAST_SPREAD_TAPS, _WORST_SWAY_TAPS = 0.7, 1.0, 0.5  # for a calibration with no labels to count
 
@@ -145,7 +146,9 @@ class _Job:
         if self._audible.sum() < MIN_VALIDATION // 2:
             raise InputError(f"{self.data.source}: stations heard only {self._audible.sum()} of its validation samples")
         true_m, heard_prints = self.data.position_m, held_prints.take(self._audible)
-        nearest = fit_fingerprints(survey, true_m[surveyed], heard_prints, true_m[self.held[self._audible]])
+        asked, rank = self.held[self._audible], np.argsort(in_runs(self.data, len(self.data)))
+        same_pass = np.abs(rank[asked, None] - rank[surveyed]) < _PASS_SHARE * len(rank)
+        nearest = fit_fingerprints(survey, true_m[surveyed], heard_prints, true_m[asked], same_pass)
         # Once the settings are chosen, the held-out samples are worth as much as the rest.
         whole = nearest.holding(Prints.join([survey, held_prints]), true_m[np.append(surveyed, self.held)]).arrays()
         by_prints = self._scored(self._model(FINGERPRINTS, whole, self.training), nearest.estimate_prints(held_prints))

@@ -48,7 +48,8 @@ def image_keys(station: np.ndarray, images: np.ndarray) -> np.ndarray:
 
 def echo_shift(before: Atlas, after: Atlas) -> float:
     """The change in length, in taps, that a quarter of the echoes that moved have passed."""
-    change = np.abs(after.echoes[..., LENGTH] - before.echoes[..., LENGTH])
+    old, new = (np.linalg.norm(each.echoes[..., :3] - each.centres[:, None], axis=3) for each in (before, after))
+    change = np.abs(new - old)
     return float(np.percentile(change[change > 0], 75)) if change.any() else 0.0
 
 
