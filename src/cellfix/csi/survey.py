@@ -1,12 +1,9 @@
 """A data set as the methods that need no gradient steps see it."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from cellfix.csi.channels import Csi, Indices, batches
+from cellfix.csi.channels import Indices
 from cellfix.csi.dataset import Dataset
-from cellfix.csi.impairments import Impairments
 from cellfix.site.frame import Floats
 from cellfix.site.stations import Site
 
@@ -14,15 +11,6 @@ _RUN = 100  # samples in a row, for a device's motion to show
 _HEIGHT_SLACK_M = 0.75
 _WHEEL_SLACK_M = 0.2
 _DEVICE_HEIGHTS_M = (0.0, 2.5)
-
-
-def received(data: Dataset, samples: Indices, impairments: Impairments | None, seed: int) -> Iterator[Csi]:
-    """The samples' CSI in batches, impaired if it is traced. The same arguments give the same CSI."""
-    for batch in batches(data.site, len(samples)):
-        csi = data.csi(samples[batch])
-        if impairments and data.traced:
-            impairments.apply(data.site, csi, np.random.default_rng([seed, samples[batch[0]]]))
-        yield csi
 
 
 def thinned(samples: Indices, most: int) -> Indices:

@@ -7,7 +7,7 @@ from cellfix.csi.model import Model, load_model
 from cellfix.csi.multipath.atlas import Trace
 from cellfix.csi.progress import Report, silent
 from cellfix.csi.recipe import Recipe
-from cellfix.csi.selection import train_best
+from cellfix.csi.selection import second_checkpoint, train_best
 from cellfix.errors import SetupError
 from cellfix.simulation.raytrace.fast import FastTracer
 from cellfix.site.frame import Floats
@@ -36,7 +36,7 @@ def train_csi(
         dataset, recipe or Recipe(), start=start_model, tracing=tracing, checkpoint=checkpoint, report=report
     )
     model.save(output)
-    for each in (checkpoint, Path(f"{output}.unplaced.checkpoint")):
+    for each in (checkpoint, second_checkpoint(checkpoint)):
         each.unlink(missing_ok=True)
     return model
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cellfix.csi.model import Scaling
+from cellfix.csi.networks.geometric import MIN_SUBCARRIERS
 from cellfix.csi.networks.geometric.kernels import common_panel, largest_divisor, real_matrix
 from cellfix.csi.networks.geometric.tensors import Constants
 from cellfix.errors import InputError
@@ -14,7 +15,7 @@ from cellfix.site.stations import LIGHT_SPEED, Site
 
 PEAKS = 4
 TINY = 1e-12
-_MIN_SUBCARRIERS, _MIN_TAPS, _MAX_TAPS = 8, 32, 512
+_MIN_TAPS, _MAX_TAPS = 32, 512
 _FIRST_SHARE = 0.03  # of the strongest peak's power, which the first arrival must reach
 _LOUDEST = 1e6  # times a typical link's power; a link above it is on another scale, and is not used
 _QUIETEST = 1e-5  # the lowest noise floor, as a share of a typical link's power
@@ -36,10 +37,8 @@ class PeakFinder(nn.Module):
         panel, ports = common_panel(site)
         self.antennas, fewest = panel.ports, min(array.ports for array in site.arrays)
         self.mixed_panels = bool((ports < 0).any())
-        if count < _MIN_SUBCARRIERS:
-            raise InputError(
-                f"the geometric network needs {_MIN_SUBCARRIERS} subcarriers or more; try --network mfcnet"
-            )
+        if count < MIN_SUBCARRIERS:
+            raise InputError(f"the geometric network needs {MIN_SUBCARRIERS} subcarriers or more; try --network mfcnet")
         tap_s = 1 / (count * site.spacing_hz)
         first, last = np.divide(scaling.delay_window_s or (0, count * tap_s), tap_s)
         merged = largest_divisor(count, count / max(last - first, _MIN_TAPS))
