@@ -23,8 +23,8 @@ true_m, found_m = (
     np.array(frame.to_local(each["lat"].to_numpy(), each["lon"].to_numpy())) for each in (table, track.table)
 )
 corner_m = true_m.min(axis=1, keepdims=True)
-plan.plot(*(true_m - corner_m), color="0.75", linewidth=6, label="GNSS, withheld")
-plan.plot(*(found_m - corner_m), ".", color="tab:blue", markersize=3, label="cellfix, live, from 5G powers alone")
+plan.plot(*(true_m - corner_m), color="0.75", linewidth=6, label="GNSS")
+plan.plot(*(found_m - corner_m), ".", color="tab:blue", markersize=3, label="cellfix, live")
 plan.set(aspect="equal", xlabel="east (m)", ylabel="north (m)")
 plan.legend(loc="lower right", frameon=False)
 time_s = (table["time"] - table["time"][0]).dt.total_milliseconds() / 1e3
@@ -32,5 +32,5 @@ chart.fill_between(time_s, table["radius95_m"], color="tab:blue", alpha=0.15, li
 chart.plot(time_s, table["error_m"], color="tab:blue", label="error")
 chart.set(xlabel="time (s)", ylabel="metres", ylim=(0, 50), xlim=(0, time_s[-1]))
 chart.legend(frameon=False)
-figure.suptitle("A measured drive in Rome, with no cell sheet and no start fix (data: Caso et al., Zenodo 17208870)")
+figure.suptitle("A measured drive in Rome, tracked from 5G powers alone (data: Caso et al., Zenodo 17208870)")
 figure.savefig(Path(__file__).parents[1] / "docs/images/rome.png", dpi=100)
