@@ -1,6 +1,7 @@
 """Calibrate simulated cities of up to 10 million reports over 1,000 km of street, and time tracking on the maps."""
 
 import argparse
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -80,9 +81,11 @@ def main():
         print("Rome:", tracking_times(folder / "rome.map", rome / "log.csv.gz"), flush=True)
         for millions in arguments.millions:
             count, street_km = write_city(folder, millions)
+            before_s = sum(os.times()[2:4])
             wall_s, peak_mb = measure([*CELLFIX, "calibrate", folder / "survey.csv", "-o", folder / "city.map"])
             print(
-                f"{count:,} reports over {street_km:,.0f} km: calibrate {wall_s:.0f} s and {peak_mb:,.0f} MB;",
+                f"{count:,} reports over {street_km:,.0f} km: calibrate {wall_s:.0f} s",
+                f"({sum(os.times()[2:4]) - before_s:.0f} s of CPU) and {peak_mb:,.0f} MB;",
                 f"map {(folder / 'city.map').stat().st_size / 1e6:.0f} MB;",
                 tracking_times(folder / "city.map", folder / "log.csv"),
                 flush=True,
