@@ -48,7 +48,7 @@ def compare(walks, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--walks", type=int, default=8, help="in each city")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13], help="one for each city")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22, 23], help="one for each city")
     arguments = parser.parse_args()
     table = pl.concat([each for seed in arguments.seeds for each in compare(arguments.walks, seed)]).drop_nans(
         "error_m"

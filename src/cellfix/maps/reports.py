@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,6 +48,11 @@ class Reports:
         """All the parts' rows by time. Rows of one time keep their order."""
         whole = cls(*(np.concatenate([getattr(part, entry.name) for part in parts]) for entry in fields(cls)))
         return whole[np.argsort(whole.time_s, kind="stable")]
+
+    def unplaced(self) -> "Reports":
+        """Without the log's own positions."""
+        unknown = np.broadcast_to(np.nan, len(self))
+        return replace(self, lat=unknown, lon=unknown)
 
     def __len__(self) -> int:
         return len(self.time_s)

@@ -335,6 +335,7 @@ class ScanModel(NamedTuple):
     search_usage_exponent: float = 0.7
     wrong_way_penalty: float = 0.45  # per fresh scan, in log weight
     way_memory_scans: float = 15.0  # fresh ones, over which that fades for a device that goes against the survey
+    beyond_penalty: float = 0.7  # in place of the next, while there are bearings
     off_map_penalty: float = 0.3  # per fresh scan, in log weight: devices mostly go where surveys do
 
 

@@ -69,6 +69,9 @@ def calibrate(
         [log.dropped for log in read] + [each.dropped for each in sources], Counter(sheet.dropped if sheet else ())
     )
     recordings = place_devices(list(zip(names, read, strict=True)), sources, skipped)
+    if sheet is None:  # only bearings need a position on every report, which is a third of the memory
+        recordings = [each._replace(reports=each.reports.unplaced()) for each in recordings]
+    del read
     source = ", ".join(names[:3]) + ", ..." * (len(names) > 3)
     result = calibrate_recordings(recordings, source, sheet, earlier, arfcn, routes, cluster)
     return replace(result, skipped=result.skipped + skipped)

@@ -5,11 +5,8 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-import numpy as np
 
 from cellfix.errors import InputError
 from cellfix.formats.plain import write_buildings, write_cells, write_fixes, write_log
@@ -66,10 +63,7 @@ def write_scenario(scenario: Scenario, folder: PathLike, with_positions: bool = 
     folder, log = Path(folder), scenario.log
     folder.mkdir(parents=True, exist_ok=True)
     if not with_positions:
-        unknown = {name: np.full(len(reports), np.nan) for name, reports in log.devices.items()}
-        log = ReportLog(
-            {name: replace(each, lat=unknown[name], lon=unknown[name]) for name, each in log.devices.items()}
-        )
+        log = ReportLog({name: each.unplaced() for name, each in log.devices.items()})
     write_log(log, folder / "beams.csv")
     write_cells(scenario.city.cells, folder / "cells.csv")
     for name, fixes in (("fixes", scenario.start), ("gnss", scenario.gnss), ("truth", scenario.truth)):

@@ -59,6 +59,12 @@ def name_of(beam: Beam | NamedPower) -> Name:
     return RATS.index(beam.rat), beam.arfcn, beam.pci, beam.cell_id, beam.ssb
 
 
+def _mean_fit(log_likelihood: Column, weight: Column) -> float:
+    """The logarithm of the mean likelihood."""
+    peak = float(log_likelihood.max())
+    return peak + math.log(float(weight @ np.exp(log_likelihood - peak)) / (float(weight.sum()) + 1e-30) + 1e-30)
+
+
 def _wrong_way(nodes: Column) -> Column:
     return (np.maximum(nodes, 0).astype(np.int32) & 1).astype(f32)
 
@@ -213,17 +219,20 @@ class RadioMapSensor(Sensor):
             history.novelty(name, now, history.detection_m) for powers in self._scans.values() for name in powers
         )
         off_map = (spots.of_particle < spots.squares).astype(f32)
-        if not self._has_bearings(particles):
-            log_likelihood -= f32(model.off_map_penalty * novelty) * off_map
         if len(self.radio.traffic):
             log_likelihood -= f32(model.wrong_way_penalty * self._keeps_way * novelty) * _wrong_way(nodes)
+        if self._has_bearings(particles):
+            # Any surveyed place beats the vague model of the rest, which would draw the cloud back to the survey.
+            on_fit, off_fit = (_mean_fit(log_likelihood, particles.weight * side) for side in (1 - off_map, off_map))
+            log_likelihood[off_map > 0] = max(on_fit - model.beyond_penalty * novelty, off_fit)
+        else:
+            log_likelihood -= f32(model.off_map_penalty * novelty) * off_map
         self._weighed = Weighed(stamp, log_likelihood, own, rows, ratios, off_map, novelty)
         return self._weighed
 
     def _close_scan(self, particles: Particles) -> Evidence:
         weighed, model, now = self._weigh(particles), self._model, Moment(particles.time_s, self._travelled_m)
-        peak, novelty = float(weighed.log_likelihood.max()), weighed.novelty
-        over_chance = peak + math.log(float(particles.weight @ np.exp(weighed.log_likelihood - peak)) + 1e-30)
+        novelty, over_chance = weighed.novelty, _mean_fit(weighed.log_likelihood, particles.weight)
         particles.log_weight += weighed.log_likelihood
         particles.state[self._rows] = weighed.own
         normalise(particles.log_weight, weight := np.empty_like(particles.weight))
