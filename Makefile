@@ -38,10 +38,10 @@ oldest:
 # Rebuild the CSI models and samples that the package ships. It takes about 12 minutes.
 models: .venv/dev-installed
 	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
-	$(BIN)/cellfix csi simulate etoile -n 1404000 -o "$$work/train.h5"; \
-	$(BIN)/cellfix csi train "$$work/train.h5" --minutes 8 -o $(SHIPPED)/etoile.model; \
-	$(BIN)/cellfix csi train "$$work/train.h5" --minutes 2 --ideal -o $(SHIPPED)/etoile-ideal.model
-	$(BIN)/cellfix csi simulate etoile -n 50 --seed 3 -o $(SHIPPED)/samples.h5
+	$(BIN)/cellfix csi simulate etoile --heard-only -n 1404000 -o "$$work/train.h5"; \
+	$(BIN)/cellfix csi train "$$work/train.h5" --network geometric --minutes 8 -o $(SHIPPED)/etoile.model; \
+	$(BIN)/cellfix csi train "$$work/train.h5" --network geometric --minutes 2 --ideal -o $(SHIPPED)/etoile-ideal.model
+	$(BIN)/cellfix csi simulate etoile --heard-only -n 50 --seed 3 -o $(SHIPPED)/samples.h5
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
