@@ -111,7 +111,7 @@ def make_world(locator, walks, calibration_walks, seed):
     csi_tracer = tracer_for(site, Solver(), box_m)
 
     def is_open(points_m):
-        return csi_tracer.geometry.outdoors(at_height(points_m, HEIGHT_M), np.empty((0, 3)))
+        return csi_tracer.geometry.free(at_height(points_m, HEIGHT_M), np.empty((0, 3)))
 
     grid = np.meshgrid(*(np.arange(low + 25, high, POLE_SPACING_M) for low, high in zip(low_m, high_m, strict=True)))
     tries = [point + random.uniform(-20, 20, (30, 2)) for point in np.stack(grid, axis=-1).reshape(-1, 2)]

@@ -22,7 +22,10 @@ def run(folder, factor, offset, **environment):
     )
     environment = {name: value for name, value in os.environ.items() if "CACHE" not in name} | environment
     words = [sys.executable, "-B", folder / "caller.py"]
-    return subprocess.run(words, capture_output=True, text=True, check=True, env=environment).stdout.split()
+    result = subprocess.run(words, capture_output=True, text=True, check=True, env=environment)
+    value, cache_hits = result.stdout.split()
+    assert ("compiling" in result.stderr) == (cache_hits == "0")
+    return [value, cache_hits]
 
 
 def test_editing_a_callee_or_a_constant_elsewhere_compiles_the_caller_again(tmp_path):

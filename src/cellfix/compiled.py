@@ -1,11 +1,13 @@
 """Numba's decorators, with a cache that cannot go stale and needs no writable install."""
 
 import hashlib
+import logging
 import os
 import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -36,9 +38,19 @@ def kernel(function: Callable[..., Any]) -> Any:
 class _Cache(FunctionCache):
     """Numba watches only the function's own file, yet compiles in the callees and constants of other files too."""
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if (compiled := super().load_overload(sig, target_context)) is None:
+            _say_why_it_waits()
+        return compiled
+
     def _index_key(self, sig: Any, codegen: Any) -> tuple:
         digest = hashlib.sha256(repr(list(_ingredients(self._py_func, set()))).encode()).hexdigest()
         return *super()._index_key(sig, codegen), digest
+
+
+@cache
+def _say_why_it_waits() -> None:
+    logging.getLogger("cellfix").warning("cellfix: compiling for this processor; later runs will not have to")
 
 
 def _ingredients(value: Any, seen: set[Any]) -> Iterator[object]:

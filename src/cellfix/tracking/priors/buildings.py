@@ -5,7 +5,8 @@ from numpy import float32 as f32
 
 from cellfix.compiled import kernel
 from cellfix.tracking import params
-from cellfix.tracking.ground import fill_squares
+from cellfix.tracking.findings import Finding
+from cellfix.tracking.ground import fill_squares, squares
 from cellfix.tracking.particles import EAST, NORTH, Particles
 from cellfix.tracking.parts import Prior
 from cellfix.tracking.vector_math import Column, Indices
@@ -17,6 +18,8 @@ class BuildingPrior(Prior):
 
     def __init__(self, world: World) -> None:
         self.world = world
+        self._inside_s = 0.0  # how long the cloud has been in a footprint
+        self._passed: list[Finding] = []
 
     def attach(self, particles: Particles) -> None:
         self._row = particles.add_rows(1).start  # what each has paid
@@ -28,6 +31,21 @@ class BuildingPrior(Prior):
         if len(depth_m := self._ground.depth_m):
             prices = params.INDOOR_PENALTY_PER_S * step_s, params.COVERED_PENALTY_PER_S * step_s, params.WALL_LOG_ODDS
             _weigh(particles.state, particles.state[self._row], particles.log_weight, particles.index, depth_m, prices)
+            self._note_passage(particles, step_s)
+
+    def findings(self) -> list[Finding]:
+        return self._passed
+
+    def _note_passage(self, particles: Particles, step_s: float) -> None:
+        cloud = particles.predicted
+        if self._ground.depth_m[squares(*np.array(cloud[:2])[:, None])[0]] < params.INDOOR_DEPTH_M:
+            self._inside_s = 0.0
+        elif not self._passed:
+            sample, weight = particles.sample()
+            self._inside_s += step_s * (weight @ (sample[self._row] > 0) > params.NAMED_ABOVE)
+            if self._inside_s > params.NAMED_PASSAGE_S:
+                text = "the device went through a footprint, which may be an open roof or be gone"
+                self._passed = [Finding("footprint", text, particles.time_s - self._inside_s)]
 
 
 @kernel

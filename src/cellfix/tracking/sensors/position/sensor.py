@@ -1,7 +1,7 @@
 """Fixes from any number of receivers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,13 +42,15 @@ class PositionSensor(Sensor):
         self._drift_scale, self._log = drift_scale, FaultLog()
         self._sources: dict[str, _Source] = {}
         self._inlier_s, self._inlier_m2 = -math.inf, 1.0  # of the last inlier after the first fix
+        self._start: Position | None = None  # the fix that the cloud was drawn around, while it may be found wrong
+        self._wrong_starts: list[Finding] = []
         self._own_s = self._others_s = -math.inf  # when a fix was last used, and anything else
 
     def takes(self, measurement: Any) -> bool:
         return isinstance(measurement, Position)
 
     def attach(self, particles: Particles) -> None:
-        self._sources = {}
+        self._sources, self._start = {}, None
         self._inlier_s = self._own_s = self._others_s = -math.inf
 
     def seed(self, particles: Particles, state: Column, places: Places) -> None:
@@ -57,7 +59,22 @@ class PositionSensor(Sensor):
                 state[source.receiver.row + 2] = particles.random.random(state.shape[1]) < source.faulty / 2
 
     def findings(self) -> Iterator[Finding]:
-        return self._log.findings()
+        yield from self._wrong_starts
+        yield from self._log.findings()
+
+    def before_step(self, particles: Particles, time_s: float) -> Iterable[Evidence]:
+        """Name a first fix that the device could not have come from."""
+        if start := self._start:
+            cloud, since_s = particles.predicted, particles.time_s - start.time_s
+            away_m, accuracy_m = particles.distance_m(start.lat, start.lon), np.trace(stated_covariance(start)) ** 0.5
+            reach_m = 1.5 * max(cloud.speed_mps, params.WALK.pace_mps) * since_s + 3 * accuracy_m
+            if away_m - params.NAMED_START_RADII * cloud.radius95_m > max(reach_m, params.SEARCH_SPREAD_M):
+                text = f"the first fix is about {round(away_m, -1):.0f} m from where the other evidence puts the device"
+                self._wrong_starts.append(Finding("wrong-start", text, start.time_s, away_m))
+                self._start = None
+            elif since_s > params.NAMED_START_WITHIN_S:
+                self._start = None
+        return ()
 
     def screen(self, particles: Particles | None, fix: Position) -> Evidence | None:
         if (source := self._sources.get(fix.source)) is None or source.fresh is None:
@@ -77,7 +94,7 @@ class PositionSensor(Sensor):
 
     def started(self, particles: Particles, fix: Position) -> Evidence:
         self._sources[fix.source] = _Source(Receiver(time_s=fix.time_s, started_cloud=True), fix, fix.time_s)
-        self._own_s = fix.time_s
+        self._own_s, self._start = fix.time_s, fix
         return Evidence()
 
     def weigh(self, particles: Particles, fix: Position) -> Evidence:
