@@ -27,7 +27,7 @@ PARTS = {  # the trial in which it should matter most, and the parameters that s
     "Stops from unchanging beams": ("field", {"STOP_EXPONENT": 0.0}),
     "Sites heard": ("field", {"DETECTION_DECORRELATION_M": NEVER}),
     "Sites silent": ("canyon", {"SILENCE_DECORRELATION_M": NEVER}),
-    "Sites switched off": ("serving", {"OFF_AIR_ODDS": 0.0}),
+    "Sites switched off": ("off-air", {"OFF_AIR_ODDS": 0.0}),
     "Keeping out of buildings": ("field", {"INDOOR_PENALTY_PER_S": 0.0, "COVERED_PENALTY_PER_S": 0.0}),
     "Passable footprints": ("roof", {"WALL_LOG_ODDS": NEVER}),
     "Sites heard through footprints": ("roof", {"SIGHT_WORTH": NEVER}),

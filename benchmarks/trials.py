@@ -62,11 +62,17 @@ FAULTY = {
     "clock": Trial({"clock_late_s": -12}),
     "azimuths": Trial({"azimuth_error_deg": -16}),
     "stale": Trial({"swapped_share": 0.15, "moved_share": 0.15}),
+    "off-air": Trial({"off_air_share": 0.25}),
     "cut": Trial({"cut_s": 50}),
     "gnss-cut": Trial({"cut_s": 50, "gnss": True}),
     "roof": Trial({"roof_m": 28}),
 }
-TRIALS = CLEAN | FAULTY
+SPECIAL = {  # for parts that matter in no other trial
+    "unsteady": Trial(walk=STEADY | {"pace_wobble": 0.2, "sway_m": 1}, radio={}, city=EXACT | {"buildings": False}),
+    "poor-gnss-alone": Trial({"gnss": True}, gnss={"accuracy_m": 20}, beams=False),
+    "exact-fixes": Trial({"gnss": True}, gnss={"accuracy_m": 0.5, "drift_share": 0.2}, beams=False),
+}
+TRIALS = CLEAN | FAULTY | SPECIAL
 
 
 class Result(NamedTuple):
@@ -92,8 +98,7 @@ class Result(NamedTuple):
 
     @property
     def brief(self):
-        error_m = self.error_m
-        return f"{np.median(error_m):.2f} / {np.percentile(error_m, 95):.1f}, {(error_m <= self.radius_m).mean():.0%}"
+        return f"{np.median(self.error_m):.2f} / {np.percentile(self.error_m, 95):.1f}"
 
     def __str__(self):
         error_m, radius_m = self.error_m, self.radius_m

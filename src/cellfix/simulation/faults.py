@@ -32,6 +32,7 @@ class Faults(Settings):
     swapped_share: float = Field(default=0, ge=0, le=1, description="of sites, whose sectors are listed a place round")
     moved_share: float = Field(default=0, ge=0, le=1, description="of sites, which are listed in the wrong place")
     moved_m: float = Field(default=50, ge=0)
+    off_air_share: float = Field(default=0, ge=0, lt=1, description="of sites, which are listed and never heard")
     cut_s: float = Field(default=0, ge=0, description="cut out of each walk's middle, with no gap in the times")
     roof_m: float = Field(default=0, ge=0, description="the side of a footprint across each walk's way")
 
@@ -52,11 +53,13 @@ def with_faults(scenario: Scenario, faults: Faults, seed: int = 0) -> FaultyInpu
     random, city = np.random.default_rng(seed), scenario.city
     log, fixes, truth, roofs = ReportLog({}), FixLog({}), FixLog({}), []
     all_fixes = faults.gnss or faults.frozen_after_s is not None or faults.reflection_m or faults.clock_late_s
+    site = np.unique(city.cells.site, return_inverse=True)[1]
+    off_air = city.cells.pci[random.spawn(1)[0].random(site.max() + 1)[site] < faults.off_air_share]
     for name, reports in scenario.log.devices.items():
         path, given = scenario.truth.devices[name], (scenario.gnss if all_fixes else scenario.start).devices[name]
         cut_from_s = path.time_s[0] + round(random.uniform(0.3, 0.5) * (path.time_s[-1] - path.time_s[0]))
         log.devices[name], truth.devices[name] = (
-            _cut(reports, cut_from_s, faults.cut_s),
+            _cut(reports[~np.isin(reports.pci, off_air)], cut_from_s, faults.cut_s),
             _cut(path, cut_from_s, faults.cut_s),
         )
         fixes.devices[name] = _spoil_fixes(_cut(given, cut_from_s, faults.cut_s), faults, city.frame, random)
