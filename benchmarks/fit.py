@@ -9,6 +9,7 @@ of radio maps on survey_trials.py instead; each such map calibrates its own radi
 import argparse
 import re
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import survey_trials
@@ -58,14 +59,16 @@ def fit_round(factors, draw_loss, pairs, random):
 
 
 def radius_terms(name, seed, smooth):
-    """The log error over the cloud's own radius, and the independence of the beams, from 0 to 1."""
-    plain = dict.fromkeys(RADIUS, 1.0)
-    with trials.parameters(plain):
+    """At each moment, the log error over the cloud's own radius, and the journey's independence, from 0 to 1."""
+    correlations = []
+
+    def no_factor(correlation):
+        correlations.append(correlation if correlation >= 0 else 1.0)
+        return 1.0
+
+    with trials.parameters(dict.fromkeys(RADIUS, 1.0)), patch("cellfix.tracking.filter.radius_factor", no_factor):
         bare = trials.run_one(name, seed, smooth=smooth)
-    # The radius feeds back into nothing, so a second run differs by the factor alone.
-    with trials.parameters(plain | {"INDEPENDENT_RADIUS": np.exp(-0.01)}):
-        shrunk = trials.run_one(name, seed, smooth=smooth)
-    return np.log((bare.error_m + 1e-6) / bare.radius_m), 100 * np.log(bare.radius_m / shrunk.radius_m)
+    return np.log((bare.error_m + 1e-6) / bare.radius_m), np.full(len(bare.error_m), 1 - np.mean(correlations))
 
 
 def fit_radius():

@@ -70,7 +70,6 @@ FAULTY = {
 SPECIAL = {  # for parts that matter in no other trial
     "unsteady": Trial(walk=STEADY | {"pace_wobble": 0.2, "sway_m": 1}, radio={}, city=EXACT | {"buildings": False}),
     "poor-gnss-alone": Trial({"gnss": True}, gnss={"accuracy_m": 20}, beams=False),
-    "exact-fixes": Trial({"gnss": True}, gnss={"accuracy_m": 0.5, "drift_share": 0.2}, beams=False),
 }
 TRIALS = CLEAN | FAULTY | SPECIAL
 

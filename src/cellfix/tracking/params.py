@@ -34,9 +34,9 @@ SEARCH_SPREAD_M = 20.0
 
 # The radius is the cloud's own 95% radius times a factor for live or smoothed rows, and less on independent beams
 
-LIVE_RADIUS = 1.13  # fitted
-SMOOTHED_RADIUS = 0.97  # fitted
-INDEPENDENT_RADIUS = 0.68  # fitted
+LIVE_RADIUS = 1.11  # fitted
+SMOOTHED_RADIUS = 0.99  # fitted
+INDEPENDENT_RADIUS = 0.554  # fitted
 MAP_RADIUS_SCALES = (1.0, 3.0)  # the least and most that a map's held-out passes may multiply it by
 HELD_OUT_CAUTION_PASSES = 10.0  # with this many, a map's radius is set to hold 97.5% of them
 
@@ -69,7 +69,6 @@ class Dynamics(NamedTuple):
     step_s: float = 0.2  # repeats that come faster than this are not worth a step
     settle_rate: float = 0.0
     noise_spread: float = 0.0  # of the logarithm of each particle's own scale for the noise
-    align_rate: float = 0.0
     stop_rate: float = 0.0  # from below STOPS_BELOW_MPS
     sudden_stop_rate: float = 0.0  # from any speed
     resume_rate: float = 0.0
@@ -92,7 +91,6 @@ WALK = Dynamics(
     wander_m=0.137,  # fitted ×1.3
     settle_rate=1 / 15,
     noise_spread=0.7,
-    align_rate=1 / 4,
     sudden_stop_rate=1 / 300,
     resume_rate=1 / 14,
     pace_change_rate=1 / 500,
@@ -112,7 +110,6 @@ DRIVE = Dynamics(  # anything on wheels
     wander_m=0.3,  # fitted ×1.5
     step_s=0.1,
     noise_spread=0.9,
-    align_rate=1.0,
     stop_rate=0.167,  # fitted ×2
     sudden_stop_rate=0.0124,  # fitted ×2
     resume_rate=1 / 10,
@@ -136,9 +133,8 @@ USUAL_STOP_S = 30.0  # the longer a stop outlasts this, the less likely it is to
 LONGEST_SLIP_S = 2.5
 CLEAR_STREET_M = 30
 CROSSING_SHARE = 0.03  # of turns toward a wall, which happen anyway: people cross streets
+ALIGN_RATE = 1.0  # per second, at which a cloud of vehicles turns along its street
 ALIGNS_WITHIN_DEG = 20.0
-WIDE_WANDER = 0.00767  # fitted ×1.3; as a share of the radius: a wide cloud's copies must part sooner
-WIDEST_WANDER_RADIUS_M = 100.0
 
 # Algorithm 1 of mm-NOLOC
 
@@ -171,8 +167,6 @@ FIX_START_MEMORY_S = 2.5
 FIX_CORRELATION = 0.8  # for the radius
 FIX_MEMORY_S = 5.0
 FIX_LOST_LOG_ODDS_PER_S = 2.0  # of outliers
-FIX_WANDER_M = 0.35  # fixes thin the cloud faster than beams do
-FIX_WANDER_WHOLE_AT = 0.45  # the cloud's variance over a fix's
 FIX_HOLD_S = 1.5  # a logger may repeat a fix this long while it waits for the next
 FAULT_RATE = 0.00235  # fitted ×2; per second, of spells in which a receiver's fixes have nothing to do with the device
 FAULT_AFTER_JUMP = 0.0939  # fitted ×2; the chance of one, after fixes jump

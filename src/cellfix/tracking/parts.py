@@ -47,7 +47,6 @@ class Hints(NamedTuple):
     """What the sensors tell the motion and the radius. The largest of each holds."""
 
     static_s: float = 0.0  # how long measurements have come with no change in them
-    roughening_m: float = 0.0  # the jitter, after a second, that keeps the cloud from thinning under them
     correlation: float = -1.0  # of successive measurements' errors, from 0 to 1; negative for no opinion
     bias_m: float = 0.0  # a 95% radius of error that all of a sensor's measurements share, and that no cloud shows
     sharpness_per_m: float = 0.0  # the inverse radius of measurements with no such error, which bound it

@@ -60,18 +60,13 @@ class Manoeuvring(Motion):
         state[EAST_MPS], state[NORTH_MPS] = speed_mps * np.sin(heading), speed_mps * np.cos(heading)
 
     def predict(self, particles: Particles, step_s: float, hints: Hints) -> None:
-        state, own, ground, (walk, drive) = particles.state, particles.state[self._rows], self._ground, self._modes
+        state, own, ground = particles.state, particles.state[self._rows], self._ground
         rates = _rates(self._modes, max(hints.static_s - params.USUAL_STOP_S, 0), len(ground.depth_m) > 0)
         rasters = ground.depth_m, ground.direction
         vehicles = manoeuvre(state, own, step_s, rates, self._paces, *rasters, particles.index, particles.key())
         share = self.vehicle_share = vehicles / particles.count
         self._new_vehicle_share = min(max(share, params.LEAST_SHARE_IN_SEARCH), 1 - params.LEAST_SHARE_IN_SEARCH)
         if len(ground.direction):
-            align_rate = walk.align_rate + share * (drive.align_rate - walk.align_rate)
-            align(state, align_rate * step_s, ground.direction, particles.key())
-        wide_m = params.WIDE_WANDER * min(particles.predicted.radius95_m, params.WIDEST_WANDER_RADIUS_M)
-        least_m = max(wide_m, hints.roughening_m)
-        noises = [
-            (mode.along_mps, mode.across_mps, max(mode.wander_m, least_m), mode.settle_rate) for mode in self._modes
-        ]
+            align(state, share * params.ALIGN_RATE * step_s, ground.direction, particles.key())
+        noises = [(mode.along_mps, mode.across_mps, mode.wander_m, mode.settle_rate) for mode in self._modes]
         coast(state, own, step_s, *noises, particles.key())

@@ -207,7 +207,7 @@ class BeamAngleSensor(BearingSensor):
     def hints(self, particles: Particles, cloud: Summary) -> Hints:
         if particles.time_s - self._report_s > params.FORGET_LINK_S:
             return NO_HINTS
-        return Hints(self.persistence.static_s, 0.0, self.persistence.correlation)
+        return Hints(self.persistence.static_s, self.persistence.correlation)
 
     def _site_key(self, panel: Panel) -> int:
         return site.key if (site := self.around.site_of.get(panel.row)) else panel.row

@@ -113,12 +113,7 @@ class PositionSensor(Sensor):
                 return Hints(static_s=math.inf, correlation=params.FIX_CORRELATION)  # parked until a fix says otherwise
         if particles.time_s - self._inlier_s >= params.FIX_MEMORY_S:
             return Hints(correlation=params.FIX_CORRELATION) if self._own_s >= particles.updated_s else NO_HINTS
-        reliance = min((cloud.east_m2 + cloud.north_m2) / (params.FIX_WANDER_WHOLE_AT * self._inlier_m2), 1)
-        return Hints(
-            roughening_m=params.FIX_WANDER_M * reliance**0.5,
-            correlation=params.FIX_CORRELATION,
-            sharpness_per_m=self._inlier_m2**-0.5,
-        )
+        return Hints(correlation=params.FIX_CORRELATION, sharpness_per_m=self._inlier_m2**-0.5)
 
     def _is_checked(self, fix: Position) -> bool:
         """Whether another kind of measurement is coming in, which can tell a faulty receiver."""
