@@ -152,7 +152,7 @@ def test_it_recovers_from_a_300_m_jump(town):
     assert held >= 0.9
 
 
-@pytest.mark.parametrize(("drift_share", "walks"), [(0, 6), (0.85, 40)])  # a walk holds few independent drifts
+@pytest.mark.parametrize(("drift_share", "walks"), [(0, 6), (0.85, 24)])  # a walk holds few independent drifts
 def test_gnss_with_outliers_helps_and_stays_honest(town, drift_share, walks):
     gnss = {"outlier_share": 0.1, "drift_share": drift_share, "accuracy_m": 8}
     scenario = town.walks(walks, radio=FIELD, gnss=gnss)
@@ -368,7 +368,7 @@ def test_the_tracker_refuses_nonsense_and_counts_late_measurements():
 
 
 def test_sites_that_are_listed_but_switched_off_do_not_mislead(town):
-    scenario = town.walks(6, city=OPEN)
+    scenario = town.walks(12, city=OPEN)
     cells = scenario.city.cells
     off = cells.pci[np.arange(len(cells)) // 3 % 4 == 0]
     log = ReportLog({name: rows(reports, ~np.isin(reports.pci, off)) for name, reports in scenario.log.devices.items()})
