@@ -12,7 +12,7 @@ PARTS = {  # the trial in which it should matter most, and the parameters that s
     "Vehicles": ("bus", {"WALK.switch_rate": 0.0, "LEAST_SHARE_IN_SEARCH": 0.0}),
     "Stops": ("field", {"WALK.sudden_stop_rate": 0.0}),
     "Turns at corners": ("canyon", {"WALK.corner_turn_rate": 0.0}),
-    "Headings along walls": ("car", {"ALIGN_RATE": 0.0}),
+    "Headings along walls": ("car", {"ALIGN_RATES": (0.0, 0.0)}),
     "Veers": ("unsteady", {"WALK.veer_rate": 0.0}),
     "A pace to return to": ("field", {"WALK.settle_rate": 0.0}),
     "Each walker's own noise": ("unsteady", {"WALK.noise_spread": 0.0}),

@@ -1,5 +1,6 @@
 """Wrong inputs and unannounced vehicles give neither a confident wrong position nor silence about the fault."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,10 @@ import cellfix
 from cellfix import Position, Tracker
 from cellfix.evaluation.scores import errors
 from cellfix.simulation.faults import Faults, with_faults
+from cellfix.simulation.scenario import START_TIME_S
 from cellfix.site.frame import LocalFrame, bearing_and_distance
 from cellfix.tracking.fixes import Fixes, FixLog
+from cellfix.workflows.simulate import write_scenario
 
 FIELD = {"blockage": 0.2, "persistence_m": 2.5, "wild_share": 0.03}
 FRAME = LocalFrame(48.85, 2.35)
@@ -26,10 +29,10 @@ def track(town, scenario, faults, seed=0, **options):
     ]
 
 
-def assert_safe(rows, median_m, radius_m, far_share=0.02):
+def assert_safe(rows, median_m, radius_m):
     error, radius = rows["error_m"].to_numpy(), rows["radius95_m"].to_numpy()
     assert (error > radius).mean() <= 0.1
-    assert (error > np.maximum(2 * radius, 10)).mean() <= far_share
+    assert (error > np.maximum(2 * radius, 10)).mean() <= 0.02
     assert np.median(error) < median_m
     assert np.median(radius) < radius_m
 
@@ -72,6 +75,29 @@ def test_sites_with_swapped_sectors_are_named_and_no_others(town, walks):
     assert_safe(rows, 4, 16)
     assert findings
     assert all(any(f"({site})" in each.text for site in swapped) for each in findings)
+
+
+def test_a_wrong_first_fix_is_named(town):
+    _, findings = track(town, town.walks(3, radio=FIELD, walk={"duration_s": 35}), {"start_error_m": 120})
+    assert len(findings) >= 2
+    assert all((each.kind, each.value) == ("wrong-start", pytest.approx(120, abs=35)) for each in findings)
+
+
+def test_a_footprint_across_the_way_is_passed_and_named(town):
+    rows, findings = track(town, town.walks(3, radio=FIELD, seed=5), {"roof_m": 35})
+    assert_safe(rows, 4, 16)
+    assert {each.kind for each in findings} == {"footprint"}
+
+
+def test_track_and_check_say_what_was_found(town, run, tmp_path):
+    scenario = town.walks(radio=FIELD, seed=5, walk={"duration_s": 70})
+    write_scenario(replace(scenario, gnss=with_faults(scenario, Faults(frozen_after_s=30)).fixes), tmp_path)
+    town.map.save(tmp_path / "town.map")
+    inputs = [tmp_path / "beams.csv", "--cells", tmp_path / "cells.csv", "--beam-map", tmp_path / "town.map"]
+    inputs += ["--fixes", tmp_path / "gnss.csv"]
+    assert "walk000: GNSS frozen from 08:00:30 UTC" in run("track", *inputs, "-o", tmp_path / "track.csv")
+    (finding,) = json.loads(run("check", *inputs, "--json"))["findings"]
+    assert (finding["device"], finding["kind"], finding["time_s"]) == ("walk000", "frozen-fixes", START_TIME_S + 30)
 
 
 @pytest.mark.parametrize("late_s", [18, -27])

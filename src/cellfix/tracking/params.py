@@ -133,7 +133,7 @@ USUAL_STOP_S = 30.0  # the longer a stop outlasts this, the less likely it is to
 LONGEST_SLIP_S = 2.5
 CLEAR_STREET_M = 30
 CROSSING_SHARE = 0.03  # of turns toward a wall, which happen anyway: people cross streets
-ALIGN_RATE = 1.0  # per second, at which a cloud of vehicles turns along its street
+ALIGN_RATES = (0.25, 1.0)  # per second, on foot and on wheels, of turning along the street
 ALIGNS_WITHIN_DEG = 20.0
 
 # Algorithm 1 of mm-NOLOC

@@ -67,6 +67,7 @@ class Manoeuvring(Motion):
         share = self.vehicle_share = vehicles / particles.count
         self._new_vehicle_share = min(max(share, params.LEAST_SHARE_IN_SEARCH), 1 - params.LEAST_SHARE_IN_SEARCH)
         if len(ground.direction):
-            align(state, share * params.ALIGN_RATE * step_s, ground.direction, particles.key())
+            on_foot, on_wheels = params.ALIGN_RATES
+            align(state, (on_foot + share * (on_wheels - on_foot)) * step_s, ground.direction, particles.key())
         noises = [(mode.along_mps, mode.across_mps, mode.wander_m, mode.settle_rate) for mode in self._modes]
         coast(state, own, step_s, *noises, particles.key())

@@ -42,7 +42,8 @@ class PositionSensor(Sensor):
         self._drift_scale, self._log = drift_scale, FaultLog()
         self._sources: dict[str, _Source] = {}
         self._inlier_s, self._inlier_m2 = -math.inf, 1.0  # of the last inlier after the first fix
-        self._start: Position | None = None  # the fix that the cloud was drawn around, while it may be found wrong
+        self._start: Position | None = None  # the fix that the cloud was drawn around, until there is another
+        self._top_mps = 0.0  # the cloud's, since then
         self._wrong_starts: list[Finding] = []
         self._own_s = self._others_s = -math.inf  # when a fix was last used, and anything else
 
@@ -67,7 +68,8 @@ class PositionSensor(Sensor):
         if start := self._start:
             cloud, since_s = particles.predicted, particles.time_s - start.time_s
             away_m, accuracy_m = particles.distance_m(start.lat, start.lon), np.trace(stated_covariance(start)) ** 0.5
-            reach_m = 1.5 * max(cloud.speed_mps, params.WALK.pace_mps) * since_s + 3 * accuracy_m
+            self._top_mps = max(self._top_mps, cloud.speed_mps)
+            reach_m = 1.5 * self._top_mps * since_s + 3 * accuracy_m
             if away_m - params.NAMED_START_RADII * cloud.radius95_m > max(reach_m, params.SEARCH_SPREAD_M):
                 text = f"the first fix is about {round(away_m, -1):.0f} m from where the other evidence puts the device"
                 self._wrong_starts.append(Finding("wrong-start", text, start.time_s, away_m))
@@ -94,13 +96,13 @@ class PositionSensor(Sensor):
 
     def started(self, particles: Particles, fix: Position) -> Evidence:
         self._sources[fix.source] = _Source(Receiver(time_s=fix.time_s, started_cloud=True), fix, fix.time_s)
-        self._own_s, self._start = fix.time_s, fix
+        self._own_s, self._start, self._top_mps = fix.time_s, fix, params.WALK.pace_mps
         return Evidence()
 
     def weigh(self, particles: Particles, fix: Position) -> Evidence:
         if particles.updated_s > self._own_s:
             self._others_s = particles.updated_s
-        source, self._own_s = self._sources.setdefault(fix.source, _Source()), fix.time_s
+        source, self._own_s, self._start = self._sources.setdefault(fix.source, _Source()), fix.time_s, None
         elapsed_s, source.used_s = fix.time_s - source.used_s, fix.time_s
         goes_on = math.exp(params.FAULT_LOG_ODDS_PER_S[self._is_checked(fix)] * min(elapsed_s, 5))
         if source.fresh and fix[1:3] == source.fresh[1:3]:

@@ -1,0 +1,293 @@
+"""Each part of the model does its job: a cost that it should lower is measured with it and with it switched off."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+
+import cellfix
+from cellfix import Beam, Position
+from cellfix.evaluation.scores import errors
+from cellfix.maps.map import angle_bin
+from cellfix.simulation.faults import Faults, with_faults
+from cellfix.site.buildings import Buildings
+from cellfix.site.cells import Cells
+from cellfix.site.frame import LocalFrame
+from cellfix.tracking import params
+from cellfix.tracking.filter import Filter
+from cellfix.tracking.integrity import IntegrityMonitor
+from cellfix.tracking.methods import build_model
+from cellfix.tracking.motion.kernels import PACE, VEHICLE
+from cellfix.tracking.motion.manoeuvring import Manoeuvring
+from cellfix.tracking.particles import BASE_ROWS, EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Particles, Summary
+from cellfix.tracking.parts import NO_HINTS, Evidence, Places
+from cellfix.tracking.priors.buildings import BuildingPrior
+from cellfix.tracking.sensors.beam_angle.adaptation import Adaptation
+from cellfix.tracking.sensors.beam_angle.detection import DetectionModel
+from cellfix.tracking.sensors.beam_angle.neighbourhood import Neighbourhood, Panel
+from cellfix.tracking.sensors.beam_angle.persistence import Persistence
+from cellfix.tracking.sensors.beam_angle.sector_edges import SectorEdges
+from cellfix.tracking.sensors.beam_angle.sheet_errors import SheetErrors
+from cellfix.tracking.sensors.beam_angle.site_detections import SiteDetections
+from cellfix.tracking.sensors.beam_angle.tables import robust
+from cellfix.tracking.world import World, ground_around
+
+FRAME, NEVER, COUNT = LocalFrame(48.85, 2.35), 1e9, 4096
+FIELD = {"blockage": 0.2, "persistence_m": 2.5, "wild_share": 0.03}
+AT_REST = Summary(*[0.0] * len(Summary._fields))
+CASES = []
+
+
+def part(**off):
+    """Register a cost, with the parameters that switch its part off. WALK__x is the field x of WALK."""
+    return lambda cost: CASES.append(pytest.param(cost, off, id=cost.__name__))
+
+
+def crossroads(cells=None, beam_map=None):
+    """Streets 16 m wide that cross at the origin, between blocks of 100 m."""
+    sides_m = np.array([[8.0, 108], [-108, -8]])
+    corners = [np.array(FRAME.to_geodetic(east_m, north_m)) for east_m in sides_m for north_m in sides_m]
+    return World.of(cells, beam_map, Buildings(np.array([shapely.box(*each[::-1].T.ravel()) for each in corners])))
+
+
+def panels(*places_m):
+    """PCIs from 0, all facing east."""
+    count, place = len(places_m), FRAME.to_geodetic(*np.transpose(places_m).astype(float))
+    return Cells(
+        np.arange(count, dtype=np.int32), *place, np.full(count, 90.0), np.full(count, -1), *[("",) * count] * 2
+    )
+
+
+def blank_cloud():
+    return Particles(COUNT, FRAME, 0.0, np.random.default_rng(0), 0)
+
+
+def travelled(seconds, world=None, vehicle=0, east_m=0, velocity_mps=(1.3, 0), pace_mps=1.3):
+    """The state of a cloud that set off as one."""
+    motion, particles = Manoeuvring(world or World.of(None, None), vehicle), blank_cloud()
+    motion.attach(particles)
+    motion.reframe(particles)
+    motion.seed(particles, state := particles.state, Places(FRAME, np.zeros((2, COUNT))))
+    state[EAST], state[MOVING], state[BASE_ROWS + PACE] = east_m, 1, pace_mps
+    state[EAST_MPS], state[NORTH_MPS] = velocity_mps
+    for _ in range(int(seconds / 0.5)):
+        motion.predict(particles, 0.5, NO_HINTS)
+    return state
+
+
+def rarity(which):
+    """How many particles it takes to have one like this."""
+    return COUNT / (np.sum(which) + 0.5)
+
+
+def heading_deg(state):
+    return np.abs(np.degrees(np.arctan2(state[NORTH_MPS], state[EAST_MPS])))
+
+
+@part(WALK__switch_rate=0.0)
+def a_walker_may_board_a_vehicle(_):
+    return rarity(travelled(20)[BASE_ROWS + VEHICLE] > 0)
+
+
+@part(WALK__sudden_stop_rate=0.0)
+def a_walker_may_stop(_):
+    return rarity(travelled(10)[MOVING] == 0)
+
+
+@part(WALK__corner_turn_rate=0.0)
+def a_walker_may_take_a_side_street(_):
+    state = travelled(30, crossroads(), east_m=-10)
+    return rarity((np.abs(state[NORTH]) > 15) & (np.abs(state[EAST]) < 8))
+
+
+@part(ALIGN_RATES=(0.0, 0.0))
+def a_vehicle_follows_its_street(_):
+    return np.median(heading_deg(travelled(3, crossroads(), 1, -90, (7, 1))))
+
+
+@part(WALK__veer_rate=0.0)
+def a_walker_may_veer(_):
+    return rarity(np.abs(heading_deg(travelled(10)) - 15) < 7)
+
+
+@part(WALK__settle_rate=0.0)
+def a_walker_returns_to_a_pace(_):
+    return abs(np.median(travelled(20, velocity_mps=(1.8, 0))[EAST_MPS]) - 1.3)
+
+
+@part(WALK__noise_spread=0.0)
+def some_walkers_are_unsteady(_):
+    return rarity(np.abs(np.abs(travelled(2)[EAST_MPS] - 1.3) - 0.25) < 0.05)
+
+
+@part(DRIVE__noise_spread=0.0)
+def some_vehicles_accelerate_hard(_):
+    return rarity(np.abs(travelled(1, vehicle=1, velocity_mps=(10, 0))[EAST_MPS] - 13) < 1)
+
+
+@part(DRAWS_PER_ANGLE=NEVER)
+def draws_from_one_angle_count_less_and_less(town):
+    persistence, panel = Persistence(), Panel(0, -50, 0, 90, town.map)
+    for step in range(30):
+        link = persistence.link(0, step / 5)
+        exponent = persistence.temper(link, panel, Beam(step / 5, 0, step % 3), AT_REST).exponent
+        persistence.record(link, step % 3, step / 5, 0.3, AT_REST)
+    return exponent
+
+
+@part(TABLE_EXPONENT=1.0)
+def a_rare_beam_is_less_of_a_surprise_from_another_gnb(_):
+    return 1 / robust(np.array([[[0.97, 0.03, *[0] * 62]]]), flatten=True)[1, 0]
+
+
+@part(SURVEY_WORTH_PANELS=NEVER)
+def a_beam_heard_from_other_panels_is_expected_of_the_next(town):
+    adaptation = Adaptation()
+    for row in 20 * [0, 1, 2]:
+        adaptation.count(Panel(row, -50, 0, 90, town.map), 40, 1.0, AT_REST, 0.0)
+    return 1 / adaptation.tables_for(Panel(3, 0, 0, 0, town.map)).probability[40, angle_bin(np.zeros(1))[0]]
+
+
+@part(SECTOR_DECORRELATION_M=NEVER)
+def a_device_that_goes_on_hearing_a_panel_is_in_its_sector(town):
+    flat = replace(town.map, probability=np.full_like(town.map.probability, 1 / 64))
+    tracker = Filter(build_model(World.of(panels((0, 0)), flat)), 0)
+    tracker.absorb(Position(0, FRAME.lat, FRAME.lon, 40))
+    for step in range(1, 20):
+        tracker.absorb(Beam(step / 5, 0, step % 7))
+    particles = tracker.particles
+    particles.normalise()
+    off_axis_deg = np.abs(np.degrees(np.arctan2(particles.state[NORTH], particles.state[EAST])))
+    return particles.weight @ (np.abs(off_axis_deg - 72) < 6)
+
+
+@part(MOST_EDGE_LOG_ODDS=0.0)
+def handovers_at_the_listed_edges_sharpen_them(_):
+    edges = SectorEdges()
+    for _ in range(50):
+        edges.learn(0.95, 0.6, 1.0)
+    return 1 - edges.sharp_share
+
+
+@part(STOP_EXPONENT=0.0)
+def beams_that_stop_changing_mean_a_stop(town):
+    scenario = town.walks(radio=FIELD, walk={"duration_s": 30})
+    reports = scenario.log.devices["walk000"]
+    last = reports[reports.time_s == reports.time_s[-1]]
+    log = type(reports).merged([reports, *(replace(last, time_s=last.time_s + step / 5) for step in range(1, 70))])
+    log = replace(scenario.log, devices={"walk000": log})
+    return cellfix.track(log, scenario.city.cells, town.map, fixes=scenario.start).table["speed_mps"][-1]
+
+
+def odds_after_detections(world, places_m, heard, rounds):
+    """For the first of two places against the second, from the last round alone, after hearing these sites."""
+    particles, sites = blank_cloud(), SiteDetections(DetectionModel(), SheetErrors())
+    particles.state[: NORTH + 1] = np.repeat(np.transpose(places_m), COUNT // 2, axis=1)
+    particles.predicted = AT_REST._replace(radius95_m=100)
+    around = Neighbourhood(world, FRAME, ground_around(world, FRAME))
+    for _ in range(rounds):
+        particles.log_weight[:] = 0
+        for row in heard:
+            sites.hear(row, 0.0, 0.0)
+        sites.weigh(particles, around, 6.0)
+    return np.exp(particles.log_weight[0] - particles.log_weight[-1])
+
+
+@part(DETECTION_DECORRELATION_M=NEVER)
+def a_site_that_is_heard_is_near(town):
+    return odds_after_detections(World.of(panels((-30, 0)), town.map), [(250, 0), (0, 0)], [0], 1)
+
+
+@part(SILENCE_DECORRELATION_M=NEVER)
+def a_site_that_is_silent_is_far(town):
+    return odds_after_detections(World.of(panels((-30, 0)), town.map), [(0, 0), (250, 0)], [], 1)
+
+
+@part(OFF_AIR_ODDS=0.0)
+def a_site_that_stays_silent_is_off(town):
+    return odds_after_detections(World.of(panels((-30, 0)), town.map), [(250, 0), (0, 0)], [], 30)
+
+
+@part(SIGHT_WORTH=NEVER)
+def a_site_that_goes_on_being_heard_is_not_hidden(town):
+    return odds_after_detections(crossroads(panels((-60, 0)), town.map), [(0, 0), (0, 60)], [0], 30)
+
+
+def odds_against_indoors(seconds):
+    prior, particles = BuildingPrior(crossroads()), blank_cloud()
+    prior.attach(particles)
+    prior.reframe(particles)
+    particles.state[: NORTH + 1, 0] = 30
+    for _ in range(seconds):
+        prior.weigh(particles, 1.0, 1.3)
+    return np.exp(float(particles.log_weight[1] - particles.log_weight[0]))
+
+
+@part(INDOOR_PENALTY_PER_S=0.0, COVERED_PENALTY_PER_S=0.0)
+def devices_keep_out_of_buildings(_):
+    return 1 / odds_against_indoors(1)
+
+
+@part(WALL_LOG_ODDS=NEVER)
+def a_footprint_may_be_passable(_):
+    return odds_against_indoors(10)
+
+
+def mean_error_m(town, duration_s, seed=0, **faults):
+    scenario = town.walks(radio=FIELD, walk={"duration_s": duration_s}, seed=seed)
+    given = with_faults(scenario, Faults(**faults), seed)
+    track = cellfix.track(given.log, given.cells, town.map, fixes=given.fixes, buildings=given.buildings)
+    return errors(track, given.truth)["error_m"].mean()
+
+
+@part(COMMON_ERROR_SHARE=1e-30)
+def all_azimuths_may_be_off(town):
+    return mean_error_m(town, 100, azimuth_error_deg=20)
+
+
+@part(TURNED_SITE_SHARE=1e-20, MISPLACED_SITE_SHARE=1e-20)
+def sites_may_be_turned(town):
+    return mean_error_m(town, 60, swapped_share=0.4)
+
+
+@part(WRONG_START_SHARE=0.0)
+def the_start_may_be_wrong(town):
+    return sum(mean_error_m(town, 8, seed, start_error_m=80) for seed in range(3))
+
+
+@part(CHALLENGE_LOG_ODDS=NEVER)
+def new_particles_are_tried_before_the_cloud_is_given_up(_):
+    monitor = IntegrityMonitor()
+    monitor.add(Evidence(lost_log_odds=params.SEARCH_LOG_ODDS / 2))
+    return 1 / (monitor.challenge() + 1e-6)
+
+
+@part(FAULT_RATE=0.0, FAULT_AFTER_JUMP=0.0)
+def a_receiver_may_be_pulled_aside(town):
+    return mean_error_m(town, 75, reflection_m=40)
+
+
+@part(FROZEN_ODDS=(1e-20, 1e-20))
+def a_receiver_may_freeze(town):
+    return mean_error_m(town, 50, frozen_after_s=20)
+
+
+@part(FAULT_CHALLENGE=0.0)
+def fixes_that_were_set_aside_are_tried_again(town):
+    """The beams are no help here, so only the fixes can put particles where they are."""
+    flat = replace(town.map, probability=np.full_like(town.map.probability, 1 / 64))
+    tracker = Filter(build_model(World.of(panels((-30, 0)), flat)), 0)
+    for second in range(16):
+        tracker.absorb(Position(second, *FRAME.place(second + 60 * (second > 10), 0), 3))
+        tracker.absorb(Beam(second + 0.5, 0, second % 7))
+    return rarity(tracker.particles.state[EAST] > 65)
+
+
+@pytest.mark.parametrize(("cost", "off"), CASES)
+def test_a_part_lowers_its_cost(town, monkeypatch, cost, off):
+    with_it = cost(town)
+    for name, value in off.items():
+        outer, _, field = name.partition("__")
+        monkeypatch.setattr(params, outer, getattr(params, outer)._replace(**{field: value}) if field else value)
+    assert with_it < 0.8 * cost(town)
