@@ -17,10 +17,10 @@ from cellfix.tracking import params
 from cellfix.tracking.clocks import clock_finding, clock_late_s
 from cellfix.tracking.filter import Estimate, Filter
 from cellfix.tracking.findings import Finding
-from cellfix.tracking.fixes import Fixes
+from cellfix.tracking.fixes import CLOCK_SLIPS_S, Fixes
 from cellfix.tracking.measurements import Beam, Fix, Measurement, Position
 from cellfix.tracking.model import Model
-from cellfix.tracking.rows import TIME, interpolate_rows, to_rows
+from cellfix.tracking.rows import MAJOR, MINOR, RADIUS, SPEED, TIME, interpolate_rows, to_rows
 from cellfix.tracking.smoothing import Knot, smooth, take_knot
 
 _CHUNK = 4096
@@ -85,6 +85,9 @@ def _track(model: Model, device: Device, smoothed: bool, seed: int, on_time: Cal
         raise InputError(f"no measurement could be used: {reasons}")
     if device.reports and not tracker.used[Beam]:
         raise InputError(f"no beam report could be used: {reasons}")
+    if any(late and abs(late) not in CLOCK_SLIPS_S for late in late_s):  # an estimated offset is not exact
+        widening = np.hypot(1, params.CLOCK_ERROR_S * rows[:, SPEED] / rows[:, RADIUS])
+        rows[:, [RADIUS, MAJOR, MINOR]] *= widening[:, None]
     findings = tracker.findings()
     if not smoothed and any(finding.kind == "contradicted-fixes" for finding in findings):
         late_s = _clocks_late_s(model, device, seed)  # to be told only, since live rows depend on the past alone

@@ -200,6 +200,7 @@ CLOCK_CHECK_S = 900.0  # of log, tracked without the fixes
 CLOCK_CHECK_PARTICLES = 0.2  # as a share of the usual number
 CLOCK_DECORRELATION_S = 12.0  # of the difference between the fixes and that track
 CLOCK_LOG_ODDS = 10.0  # against any offset; simulated clocks that agree reach 7
+CLOCK_ERROR_S = 2.5  # holds most errors of an estimated offset, in simulation
 USUAL_SLIP_LOG_ODDS = 1.5  # for one that comes from leap seconds
 
 # Beams by angle
