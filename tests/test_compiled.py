@@ -15,16 +15,17 @@ print(total(1), sum(total.stats.cache_hits.values()))
 """
 
 
-def run(folder, factor, offset, **environment):
+def run(folder, factor, offset, **overrides):
     (folder / "caller.py").exists() or (folder / "caller.py").write_text(CALLER)
     (folder / "callee.py").write_text(
         f"from cellfix.compiled import inlined\nOFFSET = {offset}\ndoubled = inlined(lambda value: {factor} * value)\n"
     )
-    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name} | environment
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name} | overrides
     words = [sys.executable, "-B", folder / "caller.py"]
     result = subprocess.run(words, capture_output=True, text=True, check=True, env=environment)
     value, cache_hits = result.stdout.split()
-    assert ("compiling" in result.stderr) == (cache_hits == "0")
+    assert not ("compiling" in result.stderr and cache_hits == "1")
+    assert "compiling" in result.stderr or "TMPDIR" in overrides
     return [value, cache_hits]
 
 
