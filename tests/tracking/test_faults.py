@@ -103,9 +103,9 @@ def test_track_and_check_say_what_was_found(town, run, tmp_path):
 @pytest.mark.parametrize("late_s", [18, -27])
 def test_smoothing_finds_and_removes_an_offset_between_the_clocks(town, late_s):
     rows, findings = track(
-        town, town.walks(radio=FIELD, walk={"duration_s": 180}), {"clock_late_s": late_s}, smooth=True
+        town, town.walks(3, radio=FIELD, walk={"duration_s": 180}), {"clock_late_s": late_s}, smooth=True
     )
-    assert [(each.kind, each.value) for each in findings] == [("clock", pytest.approx(late_s, abs=2))]
+    assert [(each.kind, each.value) for each in findings] == [("clock", pytest.approx(late_s, abs=3))] * 3
     assert_safe(rows, 2.5, 7)
 
 

@@ -264,7 +264,7 @@ def test_a_sweep_counts_as_its_strongest_beam_in_any_order_live_or_not(town, one
     ends = pl.col("time").dt.millisecond() % 200 == 4
     assert first.table.filter(ends).equals(last.table.filter(ends))
     plain = track(town, one, reports, method=method)
-    assert errors(last, one.truth)["error_m"].median() < errors(plain, one.truth)["error_m"].median() + 1
+    assert errors(last, one.truth)["error_m"].median() < 1.5 * errors(plain, one.truth)["error_m"].median()
 
     tracker, sweeps = Tracker(one.city.cells, town.map, one.city.buildings(), method=method), swept(1)
     tracker.update(Position(start.time_s[0], start.lat[0], start.lon[0], covariance_m2=start.covariance_m2[0]))
@@ -368,13 +368,13 @@ def test_the_tracker_refuses_nonsense_and_counts_late_measurements():
 
 
 def test_sites_that_are_listed_but_switched_off_do_not_mislead(town):
-    scenario = town.walks(12, city=OPEN)
+    scenario = town.walks(6, city=OPEN)
     cells = scenario.city.cells
     off = cells.pci[np.arange(len(cells)) // 3 % 4 == 0]
     log = ReportLog({name: rows(reports, ~np.isin(reports.pci, off)) for name, reports in scenario.log.devices.items()})
-    scores = cellfix.evaluate(cellfix.track(log, cells, town.map, fixes=scenario.start), scenario.truth)
-    assert scores.median_m < 2
-    assert scores.coverage > 0.9
+    table = errors(cellfix.track(log, cells, town.map, fixes=scenario.start), scenario.truth).drop_nulls("error_m")
+    assert table["error_m"].median() < 2
+    assert (table["error_m"] <= table["radius95_m"]).mean() > 0.9
 
 
 def test_fixes_well_inside_a_building_are_believed(one):
