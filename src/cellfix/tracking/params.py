@@ -154,7 +154,6 @@ OPAQUE_DEPTH_M = 0.8  # footprints and pole positions are not exact enough to bl
 WALL_INFLUENCE_M = 20
 SHORTEST_GUIDING_WALL_M = 4.0
 OFF_ROUTE_SHARE = 0.01
-WRONG_WAY_SHARE = 0.03
 ROUTE_MEMORY_PER_M2 = 5.5  # times the squared width: the travel over which a device drifts across a route
 
 # Position fixes
@@ -298,7 +297,7 @@ class RouteDynamics(NamedTuple):
     u_turn_rate: float = 1 / 1500
     leave_rate: float = 1 / 300
     join_rate: float = 1 / 6
-    wrong_way_weight: float = 0.05  # of travel against the survey's direction
+    wrong_way_weight: float = 0.3  # of travel against the survey's direction
     turn_weight: float = 0.04  # of a route that crosses this one
     hop_weight: float = 0.225  # fitted on surveys ×2; of a route beside this one
     aside_widths: float = 0.15  # the spread across a route, in the kernel's widths
@@ -349,10 +348,11 @@ UNCHECKED_BIAS_M = 12.0  # twice ordinary GNSS in a town, for a survey of one pa
 LOST_RADII = 5.0  # times the map's usual radius
 OFF_MAP_GROWTH = 0.25  # of the radius, per metre travelled off surveyed ground
 OFF_MAP_RADII = 1.5  # times the cloud's own, added there
-OFF_MAP_MEMORY_SCANS = 3.5  # fresh ones on surveyed ground, over which that fades
+OFF_MAP_MEMORY_SCANS = 10.0  # fresh ones on surveyed ground, over which that fades
 OFFSET_SETTLING_SCANS = 15.0  # fresh ones, before an offset is reported
 MOST_LOST_LOG_ODDS_PER_SCAN = 4.0
-WRONG_WAY_SHARE = 0.1  # of new particles on routes
+WRONG_WAY_WIDTHS = 1.0  # of the kernel, added to the radius of a device that goes against the survey
+WRONG_WAY_SHARE = 0.1  # of devices on any map's routes
 RADIO_SEARCH_TRANSMITTERS = 24
 RADIO_SEARCH_EXPONENT = 0.5  # of the last scan, in choosing where to look
 NOTABLE_OFFSET_DB = 4.0

@@ -99,7 +99,7 @@ class RadioMapSensor(Sensor):
 
     def attach(self, particles: Particles) -> None:
         self._rows, self._history = particles.add_rows(OWN_ROWS), History(self.radio, self._model)
-        self._travelled_m = self._off_map_share = 0.0
+        self._travelled_m = self._off_map_share = self._wrong_way_share = 0.0
         self._scans: Scans = {}
         self._by_bearing: set[Cell] = set()
         self._count, self._bearing_s = 0, -math.inf
@@ -168,7 +168,9 @@ class RadioMapSensor(Sensor):
             return NO_HINTS
         if self._has_bearings(particles):
             return Hints(bias_m=self._bias_m * (1 - self._off_map_share))
-        return Hints(bias_m=math.hypot(self._bias_m, self._unsurveyed_m))
+        # The survey's lag and its antennas' lean show only from the other way, so no held-out pass has measured them.
+        untested_m = self._wrong_way_share * params.WRONG_WAY_WIDTHS * self.radio.smoothing.along_m
+        return Hints(bias_m=math.hypot(self._bias_m, self._unsurveyed_m, untested_m))
 
     def findings(self) -> Iterator[Finding]:
         if abs(offset_db := self._settled_offset_db) > params.NOTABLE_OFFSET_DB:
@@ -243,8 +245,9 @@ class RadioMapSensor(Sensor):
             self._astray * params.OFF_MAP_RADII * particles.predicted.radius95_m,
             self._off_map_share * self.radio.regional.spacing_m,
         )
-        same_way = 1 - float(weight @ _wrong_way(self._motion.nodes(particles)))
-        self._keeps_way += novelty / model.way_memory_scans * (same_way - self._keeps_way)
+        if len(self.radio.traffic):
+            self._wrong_way_share = float(weight @ _wrong_way(self._motion.nodes(particles)))
+            self._keeps_way += novelty / model.way_memory_scans * (1 - self._wrong_way_share - self._keeps_way)
         settling = novelty * (1 - self._off_map_share) / params.OFFSET_SETTLING_SCANS
         self._settled_offset_db += settling * (self._offset_db - self._settled_offset_db)
         self._changes.note(weighed.ratios, novelty * (1 - self._off_map_share))
