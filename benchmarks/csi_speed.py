@@ -25,13 +25,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cmanet")
     models = {"Default": "etoile", "CMANet": parser.parse_args().cmanet}
-    csi = np.concatenate([received(open_dataset(shipped.SAMPLES), Impairments(), seed) for seed in range(12)])
+    csi = np.concatenate([received(open_dataset(shipped.SAMPLES), Impairments(), seed) for seed in range(40)])
     header("Network", "One fix: median / 99th percentile, ms", "Fixes a second, in batches")
     rates = []
     for name, model in models.items():
         locator = Locator.load(model, threads=1)
-        rates.append(len(csi) / min(seconds(locator, csi) for _ in range(3)))
-        single_ms = 1e3 * np.percentile([seconds(locator, sample[None]) for sample in csi], [50, 99])
+        rates.append(len(csi) / min(seconds(locator, csi) for _ in range(2)))
+        single_ms = 1e3 * np.percentile([seconds(locator, sample[None]) for sample in csi[:400]], [50, 99])
         row(name, "{:.2f} / {:.2f}".format(*single_ms), f"{rates[-1]:,.0f}")
     print(f"\nRatio: {rates[0] / rates[1]:.1f}")
 

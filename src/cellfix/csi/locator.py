@@ -57,14 +57,14 @@ class Locator:
 
     def watch(self) -> Watch:
         """The state to pass to each call, when one recording is located in several."""
-        return Watch(self.site, self._usual)
+        return Watch(self.site, self._usual, wary=bool(self.model.graph))
 
     def locate(self, csi: Csi, watch: Watch | None = None) -> CsiFixes:
         """Locate complex CSI [sample, station, antenna, subcarrier]."""
         check_shape(np.shape(csi), self.site, "the CSI", self.model.source)
         if not np.iscomplexobj(csi):
             raise InputError("the CSI: it holds real numbers, and CSI is complex")
-        watch = watch or Watch(self.site, self._usual if len(csi) >= FEWEST_SAMPLES else None)
+        watch = watch or (self.watch() if len(csi) >= FEWEST_SAMPLES else Watch(self.site, None))
         parts, size = [], self.block
         for start in range(0, len(csi), size):
             check_finite(block := np.ascontiguousarray(csi[start : start + size], np.complex64), "the CSI", start)

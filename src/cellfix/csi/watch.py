@@ -19,18 +19,23 @@ _PLACES, _FEWEST_PLACES, _NEW_PLACES = 96, 24, 8  # kept, needed, and added betw
 _PLACE_TAPS = 0.5
 _LEAST_SHIFT_TAPS, _LEAST_SHIFT_M = 0.03, 0.35
 _SCATTER_TAPS = 0.15
-_DOUBT = 0.15  # of a correction
+_SUSPECT = 0.4  # of the evidence that a change needs
+_DOUBT, _SUSPICION = 0.15, 0.4  # of a correction, and of a change that is only suspected
 
 
 class Watch:
-    """The state of one recording or stream. With no `usual`, the stations' delays are not watched."""
+    """The state of one recording or stream. With no `usual`, the stations' delays are not watched.
 
-    def __init__(self, site: Site, usual: Usual | None) -> None:
-        self.site, self._usual = site, usual
+    A `wary` one is for a network, whose radius suffers from a change in delay that is too small to be sure of.
+    """
+
+    def __init__(self, site: Site, usual: Usual | None, wary: bool = False) -> None:
+        self.site, self._usual, self._wary = site, usual, wary
         self.correction_m = np.zeros(len(site.stations))  # what is being taken off each station's delay
         self.doubt_m = 0.0  # added to each fix's error, as a standard deviation
         self.scatters = False  # whether the first paths disagree with the fixes in a way that no delays explain
         self.refused: deque[Csi] = deque(maxlen=2 * FEWEST_SAMPLES)  # kept to look for the cause
+        self._suspicion_m = 0.0
         self._fitted: deque[bool] = deque(maxlen=_RECENT)
         self._cells: deque[bytes] = deque(maxlen=_FEWEST_PLACES)
         self._waiting: list[tuple[Csi, Floats, float]] = []
@@ -57,7 +62,7 @@ class Watch:
             if (key := cells[row].tobytes()) not in self._cells:
                 self._cells.append(key)
                 rows.append(row)
-        most, radius_m = _PLACES if len(self._seen) < _PLACES else 1 + len(csi) // 10, found.radius95_m
+        most, radius_m = _PLACES if len(self._seen) < _PLACES else 1 + len(csi) // 16, found.radius95_m
         self._waiting += [
             (csi[row].copy(), found.position_m[row].copy(), radius_m[row]) for row in rows[:: max(1, len(rows) // most)]
         ]
@@ -72,9 +77,17 @@ class Watch:
         if self._unjudged < _NEW_PLACES or len(self._seen) < _FEWEST_PLACES:
             return False
         seen, self._unjudged = np.array(self._seen), 0
-        changed, shift_m, scatter_m = self._verdict(seen)
-        if not changed and (lately := self._verdict(seen[-_FEWEST_PLACES:]))[0]:
-            changed, shift_m, _ = lately
+        evidence, shift_m, scatter_m = self._verdict(seen)
+        if evidence <= 1 and (lately := self._verdict(seen[-_FEWEST_PLACES:]))[0] > 1:
+            evidence, shift_m, _ = lately
+        changed = evidence > 1
+        # A suspicion fades slowly, since so small a change hides again for some places.
+        self._suspicion_m = (
+            0.0
+            if changed
+            else max(0.9 * self._suspicion_m, _SUSPICION * np.abs(shift_m).max() * (self._wary and evidence > _SUSPECT))
+        )
+        self._suspicion_m *= self._suspicion_m > 0.1 * self._least_m
         if changed:
             self.correction_m += shift_m
             self.correction_m *= np.ptp(self.correction_m) > self._least_m  # the old cable is back
@@ -83,6 +96,7 @@ class Watch:
         self._changes = self._changes + 1 if changed else 0
         self.scatters = scatter_m > _SCATTER_TAPS * tap_m(self.site) + 2 * self._least_m or self._changes > RETIMINGS
         doubts_m = (
+            self._suspicion_m,
             np.abs(shift_m).max() * self.correction_m.any(),
             _DOUBT * min(np.abs(self.correction_m).max(), 5 * self._least_m),
             min(3 * scatter_m, np.median(seen[:, 0])) * self.scatters,
@@ -90,10 +104,10 @@ class Watch:
         self.doubt_m = float(np.linalg.norm(doubts_m))
         return changed
 
-    def _verdict(self, seen: Floats) -> tuple[bool, Floats, float]:
-        """Fewer places must show a larger change. Once a fault is known, what is left of it needs less evidence."""
+    def _verdict(self, seen: Floats) -> tuple[float, Floats, float]:
+        """Evidence above 1 is a change. Fewer places need a larger one, and the rest of a known fault a smaller."""
         late_m, error_m, scatter_m = station_shifts(seen[:, 1:])
         needed_m = (self._least_m * (_PLACES / len(seen)) ** 0.7 + 2 * error_m) * (
             0.5 if self.correction_m.any() else 1
         )
-        return bool((np.abs(late_m) > needed_m).any()), late_m * (np.abs(late_m) > error_m / 2), scatter_m
+        return float((np.abs(late_m) / needed_m).max()), late_m * (np.abs(late_m) > error_m / 2), scatter_m

@@ -8,7 +8,7 @@ from scipy.special import expit
 from cellfix.csi.multipath import matches as column
 from cellfix.csi.multipath.fit import FREEDOM, Verdicts
 
-_WIDTH = 32
+_WIDTH, _ROWS = 32, 128
 _STEPS, _BATCH, _RATE, _DECAY = 1500, 256, 6e-3, 0.03
 _BIAS_UNIT, _LEAST_SIGMA = 0.05, 0.003
 
@@ -47,7 +47,10 @@ class Judge(NamedTuple):
         return Judge(*(each.astype(np.float32) for each in (*hidden, np.zeros((_WIDTH + 1, 3)))))
 
     def __call__(self, features: np.ndarray) -> Verdicts:
-        bias, log_sigma, log_odds = np.ascontiguousarray(self._layers(features)[-1].T)
+        # BLAS keeps products this small on one thread. Its own threads would spin beside the locator's.
+        padded = np.concatenate([features, np.zeros((-len(features) % _ROWS, column.FEATURES), np.float32)])
+        outputs = self._layers(padded.reshape(-1, _ROWS, column.FEATURES))[-1]
+        bias, log_sigma, log_odds = outputs.reshape(-1, 3)[: len(features)].T.copy()
         return Verdicts(_BIAS_UNIT * bias, _LEAST_SIGMA + np.exp(log_sigma.clip(max=0)), expit(log_odds.clip(-9, 6)))
 
     def _layers(self, features: np.ndarray) -> list[np.ndarray]:
