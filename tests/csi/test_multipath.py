@@ -87,7 +87,8 @@ def test_cables_ports_and_scale_are_found_with_no_labels(shoebox, blind_model):
 def test_another_run_at_another_height_and_power_is_located_from_a_saved_model(shoebox, blind_model, tmp_path):
     blind_model.save(tmp_path / "model")
     median_m, p90_m, coverage = scores(load_model(tmp_path / "model"), shoebox.test * np.float32(30), shoebox.test_m)
-    assert median_m < 0.2 and p90_m < 0.45 and 0.9 < coverage < 0.995
+    assert median_m < 0.2 and p90_m < 0.45 and coverage > 0.9
+    assert np.nanmedian(Locator(blind_model, 1).locate(shoebox.test).radius95_m) < 2 * p90_m
 
 
 def test_it_calibrates_with_no_scene_and_no_times_and_echoes_help(shoebox, blind_model):
