@@ -341,7 +341,6 @@ UNKNOWN_LOG_PACE = 1.6  # the logarithm of speed in m/s, on a map with no routes
 UNKNOWN_PACE_SPREAD = 0.8
 RADIO_COASTS_AFTER_S = 6.0  # scanners take seconds to come round their carriers
 RADIUS_SCALES = (0.55, 0.7, 0.85, 1.0, 1.2, 1.45, 1.75, 2.1, 2.5)  # that a map's held-out passes choose from
-HELD_OUT_COVERAGE = 0.95
 UNCHECKED_RADIUS_SCALE = 1.2  # the least, for a survey of one pass
 MOST_BIAS_MEDIANS = 2.6  # larger errors are of a cloud that is lost, not of the survey's positions
 UNCHECKED_BIAS_M = 12.0  # twice ordinary GNSS in a town, for a survey of one pass

@@ -51,8 +51,13 @@ def radius_scale(passes: list[Errors]) -> float:
         return 1.0
     ratio = np.concatenate([each.error_m / each.radius_m for each in passes])
     weight = np.concatenate([np.full(len(each.error_m), 1 / len(each.error_m)) for each in passes])
-    share = 0.95 + 0.05 * params.HELD_OUT_CAUTION_PASSES / (params.HELD_OUT_CAUTION_PASSES + len(passes))
+    share = cautious_share(len(passes))
     return float(np.clip(np.quantile(ratio, share, weights=weight, method="inverted_cdf"), *params.MAP_RADIUS_SCALES))
+
+
+def cautious_share(passes: int) -> float:
+    """How much of so many passes a radius must hold, to hold 95% of the next."""
+    return 0.95 + 0.05 * params.HELD_OUT_CAUTION_PASSES / (params.HELD_OUT_CAUTION_PASSES + passes)
 
 
 def held_out_errors(

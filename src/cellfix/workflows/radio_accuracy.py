@@ -17,6 +17,7 @@ from cellfix.tracking import params
 from cellfix.tracking.batch import Device, track_devices
 from cellfix.tracking.radio_model import radio_model
 from cellfix.tracking.rows import LAT, LON, RADIUS, TIME
+from cellfix.workflows.held_out import cautious_share
 
 _FOLDS = 6
 _MOST_SCANS = 5000  # tracked in all
@@ -116,10 +117,10 @@ def _accuracy(found: list[Floats], radio: RadioMap, by_pass: bool) -> Accuracy:
             radius_scale=params.RADIUS_SCALES[-1], bias_m=bias_m, lost_radius_m=2 * params.LOST_RADII * bias_m
         )
     median_m, p95_m = np.percentile(error_m[covered > 0], [50, 95]).tolist()
-    choices = []
+    choices, share = [], cautious_share(len(found))
     for scale in (each for each in params.RADIUS_SCALES if by_pass or each >= params.UNCHECKED_RADIUS_SCALE):
         lacking_m = np.sqrt(np.maximum(error_m**2 - (scale * cloud_m) ** 2, 0))
-        bias_m = min(float(np.quantile(lacking_m, params.HELD_OUT_COVERAGE)), params.MOST_BIAS_MEDIANS * median_m)
+        bias_m = min(float(np.quantile(lacking_m, share)), params.MOST_BIAS_MEDIANS * median_m)
         radius_m = np.hypot(scale * cloud_m, bias_m := max(bias_m, least_bias_m, 1e-3))
         # The pinball loss of the 95th percentile, in ratios so that a few lost moments do not decide.
         loss = np.mean(np.log(radius_m) + 20 * np.clip(np.log((error_m + 1e-9) / radius_m), 0, 1))
