@@ -4,6 +4,9 @@ SHIPPED := src/cellfix/csi/shipped
 EXTRAS := train,raytrace,gis,cluster,dev
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
+# Packages are installed uncompiled, so each command of the tests would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint wheel oldest models
 
 demo: .venv/base-installed

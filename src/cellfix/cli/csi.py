@@ -12,7 +12,7 @@ from cellfix.cli.console import progress_bar, warn
 from cellfix.cli.options import Columns, DateOrder, Encodings, Overwrite, Zone, read_options
 from cellfix.csi.networks import METHODS
 from cellfix.errors import InputError
-from cellfix.formats.outputs import CSI_FIXES, DATA_SET, MODEL, PLAN, TRACED_CSI
+from cellfix.formats.outputs import CSI_FIXES, DATA_SET, MODEL, PICTURE, PLAN, TRACED_CSI
 
 app = typer.Typer(help="Locate from the channel state that several stations measure.", no_args_is_help=True)
 
@@ -111,7 +111,7 @@ def plan(
     from cellfix.workflows.csi_plan import plan_site, write_plan
 
     if output:
-        PLAN.check(output, site, overwrite=overwrite)
+        (PICTURE if output.suffix.lower() in PICTURE.suffixes else PLAN).check(output, site, overwrite=overwrite)
     faults = Impairments.checked("--impairment", _settings("--impairment", impairment))
     with progress_bar() as report:
         result = plan_site(

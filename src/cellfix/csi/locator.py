@@ -42,7 +42,9 @@ class Locator:
         self.block = min(_BLOCK_SAMPLES, _BLOCK_BATCHES * self._batch)
         self._pool = ThreadPoolExecutor(self._threads)
         plain = (0.0,) * len(self.site.stations)
-        usual = model.description.usual or (Usual(late_m=plain, level_db=plain) if model.description.traced else None)
+        # Unless it was measured, a coarser network's own bias would pass for a changed cable.
+        unbiased = model.description.traced and model.description.network == "geometric"
+        usual = model.description.usual or (Usual(late_m=plain, level_db=plain) if unbiased else None)
         self._usual = usual if can_time(self.site) else None
 
     @classmethod

@@ -122,7 +122,5 @@ PICTURE = Kind("picture", (".png", ".svg", ".pdf"), lambda path: b"cellfix figur
 CSI_FIXES = Kind("table of CSI fixes", (*_TABLES, ".txt"), _is_csi_fixes, any_suffix=True)
 DATA_SET = Kind("data set", (".h5", ".hdf5"), _is_csi, any_suffix=True)
 TRACED_CSI = DATA_SET._replace(suffixes=(*DATA_SET.suffixes, ".npy"))
-PLAN = Kind(
-    "plan", (*PICTURE.suffixes, *_TABLES), lambda path: PICTURE.is_at(path) or "stations_heard" in _columns(path)
-)
+PLAN = Kind("plan", (*PICTURE.suffixes, *_TABLES), lambda path: "stations_heard" in _columns(path))
 MODEL = Kind("model", (".model",), _is_model, any_suffix=True)
