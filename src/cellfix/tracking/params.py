@@ -188,6 +188,7 @@ DRIFT_SCALE = 2.0  # times the variance of a receiver's drift, which has heavier
 DRIFT_SCALE_BESIDE_BEAMS = 3.0  # fitted ×1.3; beams are counted cautiously, so a drift would outweigh them
 DRIFT_S = (3.0, 40.0)  # a CSI model's error changes within metres, and that of GNSS slowly
 WHITE_SHARE = (0.15, 0.97)
+FIX_BIAS_M = 0.5  # which no averaging removes, such as a calibration's; a precise fix's own radius bounds it
 DRIFT_LAG_S = 3.0
 DRIFT_LONGEST_SPAN_S = 12.0
 
