@@ -1,7 +1,8 @@
 """Positions from CSI, with no PyTorch."""
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import NamedTuple, Self
 
 import joblib
 import numpy as np
@@ -15,10 +16,12 @@ from cellfix.csi.prints import holds_a_path
 from cellfix.csi.timing import can_time, first_paths
 from cellfix.csi.watch import FEWEST_SAMPLES, RETIMINGS, Watch
 from cellfix.errors import InputError
+from cellfix.site.frame import Floats
 from cellfix.storage import PathLike
 
 _BLOCK_SAMPLES, _BLOCK_BATCHES = 300, 8  # the most that are judged together
 _SHARE = 8  # the fewest samples worth a thread
+_CACHED_SAMPLES = 32  # of a method that is no network, whose arrays then stay in the processor's cache
 _OUTCOMES = np.array(
     [
         (OK, ""),
@@ -32,13 +35,22 @@ _OUTCOMES = np.array(
 _FIXED, _WIDENED, _SILENT, _NOISE, _MISFIT, _DISTRUSTED = range(len(_OUTCOMES))
 
 
+class _Begun(NamedTuple):
+    """A block whose estimates are under way."""
+
+    csi: Csi
+    correction_m: Floats  # of the stations' delays, when it began
+    corrected: Csi
+    parts: Iterator[Estimates]
+
+
 class Locator:
     """A trained model, ready to locate. `threads` of 0 uses every core."""
 
     def __init__(self, model: Model, threads: int = 0) -> None:
         self.model, self.site = model, model.description.site
-        self._batch, self._method = batch_size(self.site), load_estimator(model, threads)
-        self._threads = 1 if model.graph else threads or joblib.cpu_count()  # ONNX Runtime has its own
+        self._batch, self._method = batch_size(self.site), load_estimator(model, 1)
+        self._threads = threads or joblib.cpu_count()  # each takes whole batches, whose layers are too small to share
         self.block = min(_BLOCK_SAMPLES, _BLOCK_BATCHES * self._batch)
         self._pool = ThreadPoolExecutor(self._threads)
         plain = (0.0,) * len(self.site.stations)
@@ -67,11 +79,26 @@ class Locator:
         if not np.iscomplexobj(csi):
             raise InputError("the CSI: it holds real numbers, and CSI is complex")
         watch = watch or (self.watch() if len(csi) >= FEWEST_SAMPLES else Watch(self.site, None))
-        parts, size = [], self.block
-        for start in range(0, len(csi), size):
-            check_finite(block := np.ascontiguousarray(csi[start : start + size], np.complex64), "the CSI", start)
-            parts.append(self._locate(block, watch))
+
+        def blocks() -> Iterator[Csi]:
+            for start in range(0, len(csi), self.block):
+                block = np.ascontiguousarray(csi[start : start + self.block], np.complex64)
+                check_finite(block, "the CSI", start)
+                yield block
+
+        parts = list(self.locate_blocks(blocks(), watch))
         return CsiFixes.join(parts or [_fixes(Estimates(np.empty((0, 3)), np.empty((0, 3, 3))), np.empty(0, int))])
+
+    def locate_blocks(self, blocks: Iterable[Csi], watch: Watch) -> Iterator[CsiFixes]:
+        """The fixes of each block of checked CSI. The next is estimated while one is read or judged."""
+        waiting = None
+        for csi in blocks:
+            begun = self._begin(csi, watch)
+            if waiting:
+                yield self._finish(waiting, watch)
+            waiting = begun
+        if waiting:
+            yield self._finish(waiting, watch)
 
     def findings(self, watch: Watch) -> list[str]:
         """What seems to be wrong with the CSI that the watch has seen."""
@@ -83,20 +110,28 @@ class Locator:
             found.append(f"a run of samples was rejected, most likely because {cause}")
         return found
 
-    def _estimate(self, csi: Csi) -> Estimates:
-        size = min(self._batch, 32 if self._threads > 1 else len(csi), max(-(-len(csi) // self._threads), _SHARE))
-        if len(csi) <= size:
-            return self._method(csi)
-        parts = (csi[start : start + size] for start in range(0, len(csi), size))
-        return Estimates.join(list((self._pool.map if self._threads > 1 else map)(self._method, parts)))
+    def _estimates(self, csi: Csi) -> Iterator[Estimates]:
+        most = self._batch if self.model.graph else min(self._batch, _CACHED_SAMPLES)
+        size = min(most, max(-(-len(csi) // self._threads), _SHARE))
+        parts = [csi[start : start + size] for start in range(0, len(csi), size)]
+        return (self._pool.map if self._threads > 1 and len(parts) > 1 else map)(self._method, parts)
 
-    def _locate(self, csi: Csi, watch: Watch) -> CsiFixes:
-        audible = heard(csi)
+    def _estimate(self, csi: Csi) -> Estimates:
+        return Estimates.join(list(self._estimates(csi)))
+
+    def _begin(self, csi: Csi, watch: Watch) -> _Begun:
+        corrected = watch.corrected(csi)
+        return _Begun(csi, watch.correction_m.copy(), corrected, self._estimates(corrected))
+
+    def _finish(self, begun: _Begun, watch: Watch) -> CsiFixes:
+        csi, audible = begun.csi, heard(begun.csi)
         watch.review()
-        for _ in range(RETIMINGS + 1):
-            found = self._estimate(corrected := watch.corrected(csi))
+        for attempt in range(RETIMINGS + 1):
+            if attempt or (begun.correction_m != watch.correction_m).any():
+                begun = self._begin(csi, watch)
+            found = Estimates.join(list(begun.parts))
             if 2 * found.fixed.sum() >= audible.sum():
-                watch.note(corrected, found)
+                watch.note(begun.corrected, found)
             # A few samples are answered at once. What they show is for the next.
             if len(csi) < FEWEST_SAMPLES or not watch.review():
                 break

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from cellfix.csi.channels import AXES, batches, check_shape
+from cellfix.csi.channels import AXES, Csi, Indices, batches, check_finite, check_shape
 from cellfix.csi.dataset import CsiSource, Samples, is_dataset, open_dataset
 from cellfix.csi.fixes import REJECTED, CsiFixes
 from cellfix.csi.locator import Locator
@@ -55,9 +55,17 @@ def locate_csi(
         origin = site.origin or origin
     samples, parts, watch = samples or Samples(), [], watch or locator.watch()
     samples.check_count(len(source), csi)
-    for batch in batches(locator.site, len(source), locator.block):
-        parts.append(locator.locate(source.csi(batch), watch))
-        report((batch[-1] + 1) / len(source), f"{batch[-1] + 1:,} samples")
+
+    def read(rows: Indices) -> Csi:
+        block = source.csi(rows)
+        if not isinstance(source, CsiArray):  # which checks its own
+            check_finite(block, csi, rows[0])
+        return block
+
+    blocks = batches(locator.site, len(source), locator.block)
+    for rows, part in zip(blocks, locator.locate_blocks(map(read, blocks), watch), strict=True):
+        parts.append(part)
+        report((rows[-1] + 1) / len(source), f"{rows[-1] + 1:,} samples")
     write_csi_fixes(fixes := CsiFixes.join(parts), output, samples, origin)
     return fixes
 

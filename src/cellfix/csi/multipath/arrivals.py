@@ -75,23 +75,23 @@ def _tables(subcarriers: int) -> tuple[np.ndarray, ...]:
     taper /= taper.sum()
 
     def pulse(taps: np.ndarray, weights: np.ndarray = taper) -> np.ndarray:
-        return np.cos(2 * np.pi * taps[..., None] * frequency) @ weights
+        distinct, place = np.unique(np.abs(taps), return_inverse=True)
+        return (np.cos(2 * np.pi * distinct[:, None] * frequency) @ weights)[place].reshape(taps.shape)
 
     span = _FINE * min(_TAPS, subcarriers)
-    pulses = [pulse((np.arange(-span, span) - share) / _FINE) for share in np.linspace(-0.5, 0.5, _FRACTIONS + 1)]
+    pulses = pulse((np.arange(-span, span) - np.linspace(-0.5, 0.5, _FRACTIONS + 1)[:, None]) / _FINE)
     later = np.arange(1, 16 * min(12, subcarriers // 3)) / 16
-    shapes = np.array([pulse(_EDGE_TAPS - delay - np.append(0, later)[:, None]) for delay in _EDGE_DELAYS])
+    shapes = pulse(_EDGE_TAPS - _EDGE_DELAYS[:, None, None] - np.append(0, later)[:, None])
     noise = pulse(_EDGE_TAPS[:, None] - _EDGE_TAPS, taper**2 / np.sum(taper**2))
     covariances = [
-        np.einsum("dpi,p,dpj->dij", shapes, np.append(1, (echoes + 4 * np.exp(-later / 0.2)) / 16), shapes)
-        + quiet * noise
+        (shapes.mT * np.append(1, (echoes + 4 * np.exp(-later / 0.2)) / 16)) @ shapes + quiet * noise
         for quiet, echoes in _EDGE_MODELS
     ]
     stacked = np.concatenate(covariances)
     inverses, log_sizes = np.linalg.inv(stacked).reshape(len(stacked), -1).T, np.linalg.slogdet(stacked)[1]
     # Counted from the middle of the band, a path's pulse is real, so real and imaginary parts are just more rows.
     centring = np.exp(2j * np.pi * frequency[0] * np.arange(span) / _FINE).astype(np.complex64)
-    return taper.astype(np.float32), np.array(pulses, np.float32), centring, inverses, log_sizes
+    return taper.astype(np.float32), pulses.astype(np.float32), centring, inverses, log_sizes
 
 
 @kernel
