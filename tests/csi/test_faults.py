@@ -71,6 +71,14 @@ def test_a_cable_that_changes_in_a_stream_is_noticed_and_taken_up(shoebox, blind
     assert finding.startswith("the delay of unit2") and float(finding.split()[7]) == pytest.approx(15, abs=1.5)
 
 
+def test_a_cable_that_changes_late_in_a_long_file_is_noticed(shoebox, blind_model):
+    locator, rows = Locator(blind_model, 1), np.arange(600) % 300
+    csi = shoebox.test[rows]
+    csi[400:] = delayed(csi[400:], shoebox.site, [0, -6, 0, 0, 0])
+    _, safe, findings = outcome(locator, csi, shoebox.test_m[rows])
+    assert safe > 0.9 and findings.startswith("the delay of unit1")
+
+
 def test_a_papers_network_refuses_foreign_csi(torch, free_space, small_options):
     recipe = Recipe(network="mfcnet", options=small_options["mfcnet"], impairments=None, epochs=1, learning_rate=1e-2)
     model, test = train_best(free_space(4000), recipe), free_space(200, seed=1)

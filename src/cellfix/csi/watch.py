@@ -62,7 +62,9 @@ class Watch:
             if (key := cells[row].tobytes()) not in self._cells:
                 self._cells.append(key)
                 rows.append(row)
-        most, radius_m = _PLACES if len(self._seen) < _PLACES else 1 + len(csi) // 16, found.radius95_m
+        # A network is quick beside this look at its samples, so it can spare fewer.
+        most = _PLACES if len(self._seen) < _PLACES or not self._wary else 1 + len(csi) // 16
+        radius_m = found.radius95_m
         self._waiting += [
             (csi[row].copy(), found.position_m[row].copy(), radius_m[row]) for row in rows[:: max(1, len(rows) // most)]
         ]
@@ -78,8 +80,9 @@ class Watch:
             return False
         seen, self._unjudged = np.array(self._seen), 0
         evidence, shift_m, scatter_m = self._verdict(seen)
-        if evidence <= 1 and (lately := self._verdict(seen[-_FEWEST_PLACES:]))[0] > 1:
-            evidence, shift_m, _ = lately
+        for places in (2 * _FEWEST_PLACES, _FEWEST_PLACES):
+            if evidence <= 1 and places < len(seen) and (lately := self._verdict(seen[-places:]))[0] > 1:
+                evidence, shift_m, _ = lately
         changed = evidence > 1
         # A suspicion fades slowly, since so small a change hides again for some places.
         self._suspicion_m = (
