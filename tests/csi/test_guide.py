@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -72,13 +73,16 @@ def test_the_deepmimo_recipe():
     np.testing.assert_allclose(ratio * ratio[:, :, :1, :1].conj(), 1, atol=1e-5)
 
 
-def test_the_network_benchmark_draws_its_figures_and_resumes(everything):
+def test_the_network_benchmark_draws_its_figures_and_resumes(everything, monkeypatch, capsys):
     site = next(code for _, code in EXAMPLES if "cat > site.json" in code)
     subprocess.run(["sh", "-ec", site.replace('"scene"', '"max_depth": 0, "scene"')], check=True)
-    words = [sys.executable, ROOT / "benchmarks" / "csi_networks.py", "site.json", "work", "--minutes", "0.002"]
-    words += ["--positions", "300", "--test-positions", "100"]
-    first, second = (subprocess.run(words, check=True, capture_output=True, text=True).stdout for _ in range(2))
-    assert first.count("Training") == 4 and "Training" not in second
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    words = ["site.json", "work", "--epochs", "1", "--positions", "100", "--test-positions", "100", "--seeds", "2"]
+    monkeypatch.setattr(sys, "argv", ["csi_networks.py", *words])
+    first, second = (
+        runpy.run_module("csi_networks", run_name="__main__") and capsys.readouterr().out for _ in range(2)
+    )
+    assert first.count("Training") == 6 and "Training" not in second
     table = Path("work/table.md").read_text("utf-8")
-    assert table in first and table in second and table.count("\n| ") == 5
+    assert table in first and table in second and table.count("\n| ") == 6 and "Over 2 seeds" in table
     assert len(list(Path("work").glob("csi-*.png"))) == 4

@@ -106,9 +106,19 @@ def test_equation_13_weighs_later_steps_more():
     assert weighted_loss(torch.from_numpy(steps_m), torch.from_numpy(truth_m)) == pytest.approx(np.mean(sums))
 
 
-def test_scaling_takes_the_fourth_root_of_each_links_amplitude():
-    amplitude = np.sqrt(np.mean(np.abs(CSI / 2) ** 2, axis=(2, 3), keepdims=True) / 2)
-    np.testing.assert_allclose(build("mfcnet").scaled(pairs(CSI)), as_pairs(CSI / 2 / amplitude**0.75), atol=1e-5)
+def test_scaling_takes_the_fourth_root_of_each_links_amplitude_and_removes_its_phase():
+    expected = CSI / 2 / np.mean(np.abs(CSI / 2) ** 2 / 2, axis=(2, 3), keepdims=True) ** 0.375
+    np.testing.assert_allclose(build("mfcnet", phase_reference=False).scaled(pairs(CSI)), as_pairs(expected), atol=1e-5)
+    expected *= np.exp(-1j * np.angle(CSI[:, :, :1, :1]))
+    turned = CSI * np.exp(1j * random(2, L, 1, 1))
+    np.testing.assert_allclose(build("mfcnet").scaled(pairs(turned)), as_pairs(expected), atol=1e-5)
+
+
+def test_a_link_whose_first_subcarrier_is_unused_keeps_its_csi():
+    csi = pairs(CSI * (np.arange(N) > 0))
+    np.testing.assert_allclose(
+        build("mfcnet").scaled(csi), build("mfcnet", phase_reference=False).scaled(csi), atol=1e-5
+    )
 
 
 def test_the_adcpm_is_the_magnitude_of_the_fourier_transform():

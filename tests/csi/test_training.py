@@ -31,7 +31,7 @@ def recipe(small_options):
 def test_each_network_learns_exports_and_states_an_honest_error(torch, train, recipe, free_space, tmp_path, name):
     from cellfix.csi.export import restore_network
 
-    train(free_space(8000), recipe(name, epochs=3, learning_rate=1e-2)).save(tmp_path / "model")
+    train(free_space(8000), recipe(name, epochs=2, learning_rate=1e-2, batch_size=64)).save(tmp_path / "model")
     model, test = load_model(tmp_path / "model"), free_space(2000, seed=1)
     fixes = Locator(model, threads=1).locate(csi := test.csi(np.arange(2000)))
     error_m = fixes.position_m - test.position_m
@@ -43,11 +43,12 @@ def test_each_network_learns_exports_and_states_an_honest_error(torch, train, re
         expected_m = restore_network(model)(torch.from_numpy(as_pairs(csi)))[0]
     np.testing.assert_allclose(fixes.position_m, expected_m, atol=2e-3)
     assert len(model.description.history) == 7
-    assert model.description.history[-1].samples_seen == 3 * 6800
+    assert model.description.history[-1].samples_seen == 2 * 6800
 
 
 @pytest.mark.parametrize("name", ["mfcnet", "geometric"])
-def test_a_stopped_run_resumes_to_the_same_weights(train, recipe, free_space, tmp_path, name):
+def test_a_stopped_run_resumes_to_the_same_weights(train, recipe, free_space, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("torch.onnx.export", lambda *_, **__: None)  # it is slow, and only the weights are compared
     recipe = partial(recipe, name, batch_size=32)
     data, settings, checkpoint = free_space(400), recipe(epochs=2, impairments={}), tmp_path / "checkpoint"
 
@@ -126,3 +127,35 @@ def test_the_best_weights_are_kept_and_a_check_with_no_fix_ends_nothing(train, r
     medians_m = [check.median_m for check in model.description.history]
     error_m = np.linalg.norm(Locator(model, 1).locate(test.csi(np.arange(300))).position_m - test.position_m, axis=1)
     assert medians_m[0] == 1e6 and np.median(error_m) < 1.25 * min(medians_m) < 0.7 * medians_m[-1]
+
+
+def test_a_batch_divided_among_threads_gives_the_same_gradients(torch, recipe, free_space, monkeypatch):
+    from cellfix.csi import cores, training
+
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # its rounding would hide a wrong share
+    found = []
+    for shards in (1, 3):
+        run = training._Run(free_space(100), recipe("cmanet"), None, np.inf)
+        run.shards, (_, csi, position_m) = shards, next(run._lessons(0, 32))
+        with cores.side_by_side(shards) as share_out:
+            run._step(csi, position_m, 1, share_out)
+        found.append(torch.cat([weight.grad.flatten() for weight in run.network.parameters()]))
+    np.testing.assert_allclose(*found, atol=1e-6)
+
+
+def test_soap_finds_the_principal_axes_of_a_least_squares_and_solves_it_where_adamw_cannot(torch):
+    from cellfix.csi.soap import Soap
+
+    torch.manual_seed(0)
+    axes, exact, missed = torch.linalg.qr(torch.randn(6, 6)).Q, torch.randn(6, 20) / 4, []
+    for make in (torch.optim.AdamW, Soap):
+        optimiser = make([{"params": [weight := torch.zeros(6, 20, requires_grad=True)]}])
+        for step in range(400):
+            inputs = torch.randn(32, 6) * torch.logspace(0, -2.5, 6) @ axes.T
+            optimiser.param_groups[0]["lr"] = 0.03 * (1 - step / 400)
+            optimiser.zero_grad()
+            (inputs @ (weight - exact)).norm(dim=1).mean().backward()
+            optimiser.step()
+        missed.append(float((weight.detach() - exact).norm() / exact.norm()))
+    assert missed[1] < 0.05 < 0.15 < missed[0]
+    assert (optimiser.state[weight]["axes0"] * axes).sum(dim=0).abs().min() > 0.99

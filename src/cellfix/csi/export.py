@@ -18,7 +18,7 @@ from cellfix.site.frame import Floats
 
 def build_network(description: Description) -> Network:
     kind = network_class(description.network)
-    options = kind.Options.checked(f"options of {description.network}", description.options)
+    options = kind.Options.checked(f"options of {description.network}", kind.unstated_options | description.options)
     return kind(description.site, description.scaling, options)
 
 

@@ -1,6 +1,6 @@
 """The settings of a training run."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -25,6 +25,7 @@ class Recipe(Settings):
     seed: int = Field(default=0, ge=0, lt=2**63)
     batch_size: int | None = Field(default=None, ge=1, le=65_536)
     learning_rate: float | None = Field(default=None, gt=0, le=1)
+    optimiser: Literal["adamw", "soap"] | None = None
 
     def check_for(self, traced: bool, source: str) -> None:
         if not traced and self.impairments not in (None, Impairments()):

@@ -2,10 +2,10 @@
 
 import hashlib
 import time
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from cellfix.csi.channels import Indices, Paths, as_pairs, batches, heard, stations_in_sight
 from cellfix.csi.checkpoint import Standing, load_checkpoint, save_checkpoint
+from cellfix.csi.cores import Map, made_ahead, memory_kept, side_by_side
 from cellfix.csi.dataset import Dataset
 from cellfix.csi.export import Calibrated, build_network, export_model, restore_network
 from cellfix.csi.fixes import MISSED_M
@@ -23,6 +24,7 @@ from cellfix.csi.networks import DEFAULT_NETWORK, network_class
 from cellfix.csi.progress import Report, silent
 from cellfix.csi.recipe import DEFAULT_MINUTES, DEFAULT_PASSES, EPOCH_SAMPLES, Recipe
 from cellfix.csi.scaling import carried_over, measure_scaling, spread_over
+from cellfix.csi.soap import Soap
 from cellfix.csi.splits import MIN_VALIDATION, TooFewFixesError, split
 from cellfix.errors import InputError
 from cellfix.site.frame import Floats
@@ -37,6 +39,11 @@ _QUIET_SHARE = 0.06  # of impaired training samples, so that a better radio is n
 _FURTHER_SHARE = 0.1  # of the learning rate, for a model that is trained already
 _ORDER, _BATCH, _VALIDATION, _PREPARATION = range(4)  # independent random streams
 _REPEATS = (5, 5, 3, 2, 1)  # draws of a position in each pass, by the stations in sight
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, betas=(0.9, 0.99), weight_decay=0.01, fused=True),
+    "soap": Soap,
+}
+_SMALLEST_SHARD = 2**17  # values of CSI that are worth a thread
 
 Lesson = tuple[int, Any, Tensor]  # the samples seen after it, the network's inputs, and the positions
 
@@ -67,20 +74,6 @@ def learning_rate_share(done: float) -> float:
     return min(0.05 + done / _WARM_UP, 1.0, (1 - done) / _COOL_DOWN)
 
 
-def _made_ahead(lessons: Generator[Lesson, None, None]) -> Generator[Lesson, None, None]:
-    """Make each lesson during the step before it. Small tensors gain far more from this than from more threads."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(max(1, threads // 2))
-    try:
-        with ThreadPoolExecutor(1) as maker:
-            coming = maker.submit(next, lessons, None)
-            while lesson := coming.result():
-                coming = maker.submit(next, lessons, None)
-                yield lesson
-    finally:
-        torch.set_num_threads(threads)
-
-
 class _Run:
     def __init__(self, data: Dataset, recipe: Recipe, start: Model | None, rival_m: float) -> None:
         self.data, self.recipe, self.rival_m = data, recipe, rival_m
@@ -97,7 +90,11 @@ class _Run:
             self.network.fit_radios(pair for pair in known if len(pair[0]))
         rate = recipe.learning_rate or self.network.learning_rate * (_FURTHER_SHARE if start else 1)
         groups = [{"params": group, "peak_lr": rate * share} for group, share in self.network.parameter_groups()]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
+        self.optimiser = _OPTIMISERS[recipe.optimiser or self.network.optimiser](groups)
+        self.batch_size = recipe.batch_size or self.network.batch_size
+        worth = self.batch_size * int(np.prod(data.site.csi_shape)) // _SMALLEST_SHARD
+        divides = self.network.divides_batches and self.device.type == "cpu"
+        self.shards = max(1, min(torch.get_num_threads(), worth)) if divides else 1
         digest = hashlib.sha256((self.description.model_dump_json() + recipe.model_dump_json()).encode())
         digest.update(np.ascontiguousarray(data.position_m).data)
         digest.update(start.weights if start else b"")
@@ -113,7 +110,8 @@ class _Run:
             known = start.description
             if recipe.options or recipe.network not in (None, known.network):
                 raise InputError(f"{start.source}: it is a {known.network}, and training it further cannot reshape it")
-            name, options, scaling = known.network, known.options, carried_over(known.scaling, scaling)
+            name, scaling = known.network, carried_over(known.scaling, scaling)
+            options = network_class(name).unstated_options | known.options
             site = known.site.model_copy(update={"origin": site.origin or known.site.origin})
         return Description(
             site=site,
@@ -143,21 +141,31 @@ class _Run:
             budget_samples, budget_s = DEFAULT_PASSES * count, 60 * DEFAULT_MINUTES
         budget_s = share * max(budget_s - spent_s, min(budget_s, 1.0))
         lessons = self._lessons(self.standing.samples_seen, budget_samples)
-        with closing(_made_ahead(lessons) if self.network.prepares_ahead else lessons) as lessons:
-            self._spend(lessons, budget_samples, budget_s, checkpoint, report)
+        with (
+            memory_kept(),
+            side_by_side(self.shards) as share_out,
+            closing(made_ahead(lessons) if self.network.prepares_ahead else lessons) as lessons,
+        ):
+            self._spend(lessons, share_out, budget_samples, budget_s, checkpoint, report)
         costs = [check.cost for check in self.standing.history]
         if min(costs) < _CLEARLY_BETTER * costs[-1]:
             self.network.load_state_dict(self.best)
 
     def _spend(
-        self, lessons: Iterator[Lesson], budget_samples: float, budget_s: float, checkpoint: Path | None, report: Report
+        self,
+        lessons: Iterator[Lesson],
+        share_out: Map,
+        budget_samples: float,
+        budget_s: float,
+        checkpoint: Path | None,
+        report: Report,
     ) -> None:
         began_s, began_cpu_s = time.monotonic() - self.standing.wall_s, time.process_time() - self.standing.cpu_s
         seen, history, saved_s = self.standing.samples_seen, self.standing.history, self.standing.wall_s
         done = max(seen / budget_samples, saved_s / budget_s)
         while done < 1 and not self._is_hopeless():
             seen, inputs, position_m = next(lessons)
-            self._step(inputs, position_m, learning_rate_share(done))
+            self._step(inputs, position_m, learning_rate_share(done), share_out)
             spent = {"wall_s": time.monotonic() - began_s, "cpu_s": time.process_time() - began_cpu_s}
             idle_s = (spent["wall_s"] - self.standing.wall_s) - (spent["cpu_s"] - self.standing.cpu_s)
             if idle_s > _SUSPENDED_S:  # Ctrl-Z or a sleeping laptop must not use up the budget
@@ -190,20 +198,28 @@ class _Run:
             lap, first = divmod(seen, len(pool))
             if order is None or first == 0:
                 order = np.random.default_rng([self.recipe.seed, _ORDER, lap]).permutation(pool)
-            size = int(min(self.recipe.batch_size or self.network.batch_size, budget_samples - seen, len(pool) - first))
+            size = int(min(self.batch_size, budget_samples - seen, len(pool) - first))
             csi, position_m = self._batch(order[first : first + size], _BATCH, seen, quiet_share=_QUIET_SHARE)
             rng = np.random.default_rng([self.recipe.seed, _PREPARATION, seen])
             seen += size
             yield seen, self.network.prepare(csi, rng) if len(csi) else None, position_m
 
-    def _step(self, inputs: Any, position_m: Tensor, rate_share: float) -> None:
+    def _step(self, inputs: Any, position_m: Tensor, rate_share: float, share_out: Map) -> None:
         if not len(position_m):
             return
         for group in self.optimiser.param_groups:
             group["lr"] = group["peak_lr"] * rate_share
-        self.optimiser.zero_grad()
-        self.network.train().loss(inputs, position_m).backward()
-        if torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
+        weights, shards = list(self.network.train().parameters()), min(self.shards, len(position_m))
+
+        def gradients(own: Any, own_m: Tensor) -> tuple[Tensor, ...]:
+            return torch.autograd.grad(self.network.loss(own, own_m) * (len(own_m) / len(position_m)), weights)
+
+        parts = share_out(
+            gradients, inputs.tensor_split(shards) if shards > 1 else [inputs], position_m.tensor_split(shards)
+        )
+        for weight, first, *others in zip(weights, *parts, strict=True):
+            weight.grad = sum(others, first).contiguous()
+        if torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
             self.optimiser.step()
 
     def _check(self, seen: int, spent: dict[str, float]) -> Check:

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cellfix.csi.model import Scaling
-from cellfix.csi.networks.base import ErrorHead, Network, mixed_precision
+from cellfix.csi.networks.base import ErrorHead, mixed_precision
+from cellfix.csi.networks.scaled import ScaledNetwork
 from cellfix.site.stations import Site
 
 _RECONSTRUCTION_WEIGHT = 0.1
@@ -24,8 +25,8 @@ def _real_form(matrix: np.ndarray) -> Tensor:
     return torch.tensor(real, dtype=torch.float32)
 
 
-class AdcpmNet(Network):
-    class Options(Network.Options):
+class AdcpmNet(ScaledNetwork):
+    class Options(ScaledNetwork.Options):
         widths: tuple[PositiveInt, ...] = Field(default=(16, 16, 32), min_length=1, max_length=6)
         delay_taps: int = Field(default=48, ge=1, le=4096)  # how many are kept
         early_taps: int = Field(

@@ -17,8 +17,11 @@ class Network(nn.Module):
     class Options(Settings):
         """The sizes that a user may set. A model file stores all of them."""
 
+    unstated_options: ClassVar[dict[str, Any]] = {}  # what a model file means by leaving one out
     batch_size: ClassVar[int] = 32
     learning_rate: ClassVar[float] = 2e-3
+    optimiser: ClassVar[str] = "soap"
+    divides_batches: ClassVar[bool] = False  # whether each core takes its own part of a batch
     prepares_ahead: ClassVar[bool] = False  # whether half of the cores make the next batch during a step
     favours_hidden: ClassVar[bool] = False  # whether traced positions that few stations see are drawn more often
     centre_m: Tensor
@@ -47,12 +50,6 @@ class Network(nn.Module):
     def parameter_groups(self) -> list[tuple[list[Tensor], float]]:
         """Parameters, each group with its share of the learning rate."""
         return [(list(self.parameters()), 1.0)]
-
-    def scaled(self, csi: Tensor) -> Tensor:
-        """CSI near 1. Each link's amplitude becomes its fourth root, which keeps the order of the gains."""
-        csi = csi * (1 / self.scaling.amplitude)
-        power = csi.square().mean(dim=(2, 3, 4), keepdim=True)
-        return csi * (power + 1e-12) ** -0.375
 
     def in_metres(self, output: Tensor) -> Tensor:
         return self.centre_m + self.spread_m * output.float()

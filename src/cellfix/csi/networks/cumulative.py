@@ -5,7 +5,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from cellfix.csi.model import Scaling
-from cellfix.csi.networks.base import ErrorHead, Network, mixed_precision
+from cellfix.csi.networks.base import ErrorHead, mixed_precision
+from cellfix.csi.networks.scaled import ScaledNetwork
 from cellfix.site.stations import Site
 
 
@@ -16,21 +17,25 @@ def weighted_loss(steps_m: Tensor, position_m: Tensor) -> Tensor:
     return ((steps_m - position_m[:, None]).norm(dim=2) * weight).sum(dim=1).mean()
 
 
-class CumulativeNetwork(Network):
+class CumulativeNetwork(ScaledNetwork):
     """An LSTM reads one subcarrier a step, and a shared head gives a position after each."""
 
-    class Options(Network.Options):
+    class Options(ScaledNetwork.Options):
         lstm_width: int = Field(default=128, ge=1, le=4096)
         lstm_layers: int = Field(default=2, ge=1, le=8)
+        head_layers: int = Field(default=1, ge=1, le=8)  # hidden ones
 
-    learning_rate = 5e-3
+    unstated_options = ScaledNetwork.unstated_options | {"head_layers": 1}
+    learning_rate = 3e-3
+    divides_batches = True
 
     def __init__(self, site: Site, scaling: Scaling, options: Options) -> None:
         super().__init__(site, scaling, options)
         width = options.lstm_width
         self.lstm = nn.LSTM(2 * site.antennas * len(site.stations), width, options.lstm_layers, batch_first=True)
         _lengthen_memory(self.lstm, site.subcarriers)
-        self.head = nn.Sequential(nn.Linear(width, width), nn.LeakyReLU(0.3), nn.Linear(width, 3))
+        hidden = [each for _ in range(options.head_layers) for each in (nn.Linear(width, width), nn.LeakyReLU(0.3))]
+        self.head = nn.Sequential(*hidden, nn.Linear(width, 3))
         self.error = ErrorHead(width, scaling)
 
     def sequence(self, csi: Tensor) -> Tensor:

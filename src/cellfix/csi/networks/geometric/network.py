@@ -53,6 +53,7 @@ class GeometricNet(Network):
 
     batch_size = 256
     learning_rate = 3e-3
+    optimiser = "adamw"
     prepares_ahead = True
     favours_hidden = True
     waves: Tensor
