@@ -1,7 +1,8 @@
 """CMANet and its three baselines on one budget: the paper's figures 3 to 6, and a table.
 
-    python benchmarks/csi_networks.py SITE.json WORK --minutes 20     an equal time for each
-    python benchmarks/csi_networks.py SITE.json WORK --paper          140 epochs, with full-width attention
+    python benchmarks/csi_networks.py SITE.json WORK --paper              140 epochs of 10,000 fresh positions
+    python benchmarks/csi_networks.py SITE.json WORK --epochs 10 --seeds 3    the gain mask beside the seeds' spread
+    python benchmarks/csi_networks.py SITE.json WORK --minutes 20         an equal time for each
 
 WORK keeps the data sets and models, so the same command goes on after a kill. The channel is ideal, as in the paper.
 """
@@ -16,19 +17,22 @@ from csi_study import traced
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
+from scipy import stats
 
 from cellfix.csi.channels import as_pairs, batches
-from cellfix.csi.dataset import Dataset, open_dataset
+from cellfix.csi.dataset import Dataset
 from cellfix.csi.export import restore_network
 from cellfix.csi.locator import Locator
 from cellfix.csi.model import Model, load_model
 from cellfix.csi.networks.cumulative import CumulativeNetwork
 from cellfix.csi.recipe import EPOCH_SAMPLES, Recipe
+from cellfix.csi.training import train
 from cellfix.storage import replacing
-from cellfix.workflows.csi_train import train_csi
 
 LABELS = {"cmanet": "CMANet", "self-attention": "Self-attention", "adcpm": "ADCPM SegNet-MLP", "mfcnet": "MFCNet"}
 PAPER_EPOCHS, VALIDATION, RESOURCE_BLOCK = 140, 4000, 12
+PAPER_M = {0.5: 0.5, 0.9: 1.0}  # the error that the paper gives CMANet, by the share of positions within it
+MASKED, PLAIN = "cmanet", "self-attention"
 FULL_SIZE = {
     "cmanet": {"attention_width": "full"},
     "self-attention": {"attention_width": "full"},
@@ -62,20 +66,22 @@ def evaluate(model: Model, test: Dataset) -> dict[str, np.ndarray]:
     return {name: np.concatenate(values) for name, values in parts.items()}
 
 
-def run_network(name: str, arguments: argparse.Namespace, training: Path, test: Path) -> Result:
-    budget = "paper" if arguments.paper else f"{arguments.minutes:g}min"
-    model_file = arguments.work / f"{name}-{budget}-{training.stem}-seed{arguments.seed}.model"
-    scores_file = model_file.with_suffix(f".{test.stem}.npz")
+def run_network(name: str, seed: int, arguments: argparse.Namespace, training: Dataset, test: Dataset) -> Result:
+    budget = f"{arguments.epochs}epochs" if arguments.epochs else f"{arguments.minutes:g}min"
+    model_file = arguments.work / f"{name}{'-full' * arguments.full_size}-{budget}-{len(training)}-seed{seed}.model"
+    scores_file, checkpoint = model_file.with_suffix(f".{len(test)}.npz"), model_file.with_suffix(".checkpoint")
     if not model_file.exists():
         print(f"Training {name}", flush=True)
-        limit = {"epochs": PAPER_EPOCHS, "options": FULL_SIZE.get(name, {})} if arguments.paper else {}
-        recipe = Recipe(network=name, impairments=None, seed=arguments.seed, minutes=arguments.minutes, **limit)
+        limit = {"epochs": arguments.epochs, "minutes": arguments.minutes}
+        options = FULL_SIZE.get(name, {}) if arguments.full_size else {}
         scores_file.unlink(missing_ok=True)
-        train_csi(training, model_file, recipe)
+        recipe = Recipe(network=name, options=options, impairments=None, seed=seed, **limit)
+        train(training, recipe, checkpoint=checkpoint).save(model_file)
+        checkpoint.unlink()
     model = load_model(model_file)
     if not scores_file.exists():
         with replacing(scores_file) as temporary:
-            np.savez(temporary, **evaluate(model, open_dataset(test)))
+            np.savez(temporary, **evaluate(model, test))
     with np.load(scores_file) as scores:
         result = Result(model, **scores)
     print(f"{name}: median {np.median(result.error_m):.2f} m", flush=True)
@@ -94,6 +100,7 @@ def draw_curves(results: dict[str, Result], folder: Path) -> None:
             mean_m = result.by_subcarriers_m.mean(axis=0)
             subcarriers.semilogy(RESOURCE_BLOCK * np.arange(1, len(mean_m) + 1), mean_m, ".-", **style)
     training.set(xlabel="Epochs of 10,000 positions", ylabel="Mean validation error (m)")
+    cdf.plot(list(PAPER_M.values()), list(PAPER_M), "k*", label="CMANet, as its paper reports")
     widest_m = max(np.percentile(result.error_m, 98) for result in results.values())
     cdf.set(xlabel="3D error (m)", ylabel="Share of test positions", xlim=(0, widest_m))
     subcarriers.set(xlabel="Subcarriers accumulated", ylabel="Mean test error (m)")
@@ -138,15 +145,20 @@ def table(results: dict[str, Result], test: Dataset) -> str:
             f"| {median_m:.2f} | {p90_m:.2f} | {median_m / guess_m[0]:.3f} | {result.covered.mean():.1%} |"
         )
     lines.append(f"| Guessing the centre | | | | {guess_m[0]:.1f} | {guess_m[1]:.1f} | 1 | |")
-    masked_m, plain_m = results["cmanet"].error_m, results["self-attention"].error_m
-    draws = np.random.default_rng(0).integers(len(test), size=(500, len(test)))
-    low, high = np.percentile([np.median(masked_m[draw]) / np.median(plain_m[draw]) - 1 for draw in draws], [2.5, 97.5])
-    lines.append(
-        f"\nThe gain mask changes the median error by {np.median(masked_m) / np.median(plain_m) - 1:+.1%} "
-        f"(95% interval over the {len(test):,} test positions: {low:+.1%} to {high:+.1%}). "
-        "That is one training run of each, so the interval leaves out the spread between seeds."
-    )
+    lines.append("| CMANet, as its paper reports | 1,400,000 | | | {} | {} | | |".format(*PAPER_M.values()))
     return "\n".join(lines) + "\n"
+
+
+def gain_mask(masked: list[Result], plain: list[Result]) -> str:
+    """A seed sets the split, the order of the samples and the first weights for both, so the runs are paired."""
+    masked_m, plain_m = (np.array([np.median(each.error_m) for each in runs]) for runs in (masked, plain))
+    change = masked_m / plain_m - 1
+    margin = stats.t.ppf(0.975, len(change) - 1) * stats.sem(change)
+    return (
+        f"\nOver {len(change)} seeds, the median is {masked_m.min():.2f} to {masked_m.max():.2f} m with the gain mask "
+        f"and {plain_m.min():.2f} to {plain_m.max():.2f} m without. The mask changes it by {change.mean():+.1%} "
+        f"(95% interval: {change.mean() - margin:+.1%} to {change.mean() + margin:+.1%}).\n"
+    )
 
 
 def main() -> None:
@@ -155,20 +167,31 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     budget = parser.add_mutually_exclusive_group(required=True)
     budget.add_argument("--minutes", type=float)
-    budget.add_argument("--paper", action="store_true")
-    parser.add_argument("--positions", type=int, default=PAPER_EPOCHS * EPOCH_SAMPLES + VALIDATION)
+    budget.add_argument("--epochs", type=int)
+    budget.add_argument("--paper", dest="epochs", action="store_const", const=PAPER_EPOCHS)
+    parser.add_argument("--full-size", action="store_true", help="full-width attention and SegNet, which need a GPU")
+    parser.add_argument("--positions", type=int, help="to train on; by default, enough for each to be seen once")
     parser.add_argument("--test-positions", type=int, default=20_000)
-    parser.add_argument("--seed", type=int, default=0, help="of the training, not the data")
+    parser.add_argument("--seeds", type=int, default=1, help="runs of CMANet, with and without the gain mask")
     parser.add_argument("--figures", type=Path, help="the folder for the figures; WORK by default")
     arguments = parser.parse_args()
     figures = arguments.figures or arguments.work
     figures.mkdir(parents=True, exist_ok=True)
-    training = traced(arguments.site, arguments.work, "train", arguments.positions)
+    positions = arguments.positions or max(arguments.epochs or PAPER_EPOCHS, 3) * EPOCH_SAMPLES + VALIDATION
+    training = traced(arguments.site, arguments.work, "train", positions)
     test = traced(arguments.site, arguments.work, "test", arguments.test_positions)
-    results = {name: run_network(name, arguments, Path(training.source), Path(test.source)) for name in LABELS}
+    runs = {
+        name: [
+            run_network(name, seed, arguments, training, test)
+            for seed in range(arguments.seeds if name in (MASKED, PLAIN) else 1)
+        ]
+        for name in LABELS
+    }
+    results = {name: first for name, (first, *_) in runs.items()}
     draw_curves(results, figures)
     draw_maps(results, test, figures)
-    (arguments.work / "table.md").write_text(text := table(results, test), "utf-8")
+    text = table(results, test) + (gain_mask(runs[MASKED], runs[PLAIN]) if arguments.seeds > 1 else "")
+    (arguments.work / "table.md").write_text(text, "utf-8")
     print(text)
 
 
