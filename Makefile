@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 SHIPPED := src/cellfix/csi/shipped
 EXTRAS := train,raytrace,gis,cluster,dev
@@ -7,7 +7,7 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile -
 # Packages are installed uncompiled, so each command of the tests would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint wheel oldest models
+.PHONY: demo test lint wheel models
 
 demo: .venv/base-installed
 	$(BIN)/cellfix demo
@@ -29,14 +29,6 @@ wheel:
 	"$$work/venv/bin/pip" install --quiet --disable-pip-version-check --no-compile -c constraints.txt .; \
 	diff -r -x __pycache__ src/cellfix "$$work"/venv/lib/*/site-packages/cellfix; \
 	cd "$$work"; PYTHONPATH="$(CURDIR)/src" venv/bin/cellfix demo
-
-# Test with the oldest version of each dependency that pyproject.toml allows.
-oldest:
-	set -e; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; \
-	grep -oE '"[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > "$$work/floors.txt"; \
-	$(PYTHON) -m venv "$$work/venv"; \
-	"$$work/venv/bin/pip" install --quiet --disable-pip-version-check -c "$$work/floors.txt" --editable '.[$(EXTRAS)]'; \
-	NUMBA_CACHE_DIR="$$work/numba" "$$work/venv/bin/pytest"
 
 # Rebuild the CSI models and samples that the package ships. It takes about 12 minutes.
 models: .venv/dev-installed

@@ -43,7 +43,7 @@ def test_a_range_sensor_starts_tracks_and_smooths():
     truth = frame.to_geodetic(1.3 * np.minimum(time_s, 130) - 60, 1.3 * np.maximum(time_s - 130, 0))
     anchors = frame.to_geodetic(*np.array([[-90, 150, 20], [-70, -40, 160]])[:, np.arange(len(time_s)) % 3])
     range_m = bearing_and_distance(*truth, *anchors)[1] + random.normal(0, NOISE_M, len(time_s))
-    ranges = list(map(Range, time_s.tolist(), *anchors, range_m))
+    ranges = list(map(Range, time_s.tolist(), *anchors, range_m, strict=True))
     model, medians_m = replace(build_model(World(None, {})), sensors=(RangeSensor(),)), []
     for smoothed in (False, True):
         rows = track_measurements(Filter(model, 0, record=smoothed), ranges, time_s)

@@ -64,7 +64,7 @@ def calibrate(
     print_skipped(result.skipped)
 
 
-def _describe(beam_map: "BeamMap") -> Iterator[str]:
+def _describe(beam_map: BeamMap) -> Iterator[str]:
     if radio := beam_map.radio:
         local, live = radio.local, radio.live
         yield f"{radio.transmitters.count:,} transmitters at {len(local.place):,} places, {local.spacing_m:.2g} m apart"

@@ -55,7 +55,7 @@ def _counted(counts: dict[str, int] | None) -> str | None:
     return "; ".join(f"{reason}: {count:,}" for reason, count in counts.items()) or "none"
 
 
-def _describe(result: "LogCheck") -> str:
+def _describe(result: LogCheck) -> str:
     from cellfix.tracking.findings import Finding
     from cellfix.workflows.check import GAP_S
 

@@ -146,7 +146,7 @@ def live(
         for name, fix in follow(frame.admit(wanted), blank, reader.dropped, idle, warn):
             line = local_json_line(name, fix, frame.height_m(name)) if frame.in_use else to_text(name, fix)
             written += os.write(sys.stdout.fileno(), line.encode())
-    except (KeyboardInterrupt, BrokenPipeError):
+    except KeyboardInterrupt, BrokenPipeError:
         return
     finally:
         print_skipped(+reader.dropped)

@@ -42,11 +42,11 @@ class Paths:
     def columns(self) -> dict[str, np.ndarray]:
         return {name: values for name in Paths.__annotations__ if (values := getattr(self, name)) is not None}
 
-    def select(self, keep: NDArray[np.bool_]) -> "Paths":
+    def select(self, keep: NDArray[np.bool_]) -> Paths:
         """The samples where `keep` is true."""
         return self.take(np.flatnonzero(keep))
 
-    def take(self, samples: Indices) -> "Paths":
+    def take(self, samples: Indices) -> Paths:
         sizes = self.first[samples + 1] - self.first[samples]
         kept = np.repeat(self.first[samples] - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
         return Paths(
@@ -59,7 +59,7 @@ class Paths:
         return np.repeat(np.arange(self.count.size), self.count.ravel())
 
     @staticmethod
-    def join(parts: Sequence["Paths"]) -> "Paths":
+    def join(parts: Sequence[Paths]) -> Paths:
         return Paths(*(np.concatenate([getattr(part, name) for part in parts]) for name in parts[0].columns()))
 
 

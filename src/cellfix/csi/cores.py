@@ -5,11 +5,10 @@ import platform
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-Item = TypeVar("Item")
 Map = Callable[..., Iterator[Any]]
 
 # glibc's names for mallopt, each with its value while training and the one that a busy process comes to by itself.
@@ -51,7 +50,7 @@ def side_by_side(ways: int) -> Iterator[Map]:
         yield pool.map if ways > 1 else map
 
 
-def made_ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
+def made_ahead[Item](items: Generator[Item]) -> Generator[Item]:
     """Half of the cores make each item while the one before it is used."""
     with _cores_divided(2), ThreadPoolExecutor(1) as maker:
         coming = maker.submit(next, items, None)

@@ -22,7 +22,7 @@ _NEAR = 8  # the surveyed places round a network's fix that it is checked agains
 _GUARD_WEIGHTS = np.array([1.0, 3, 1, 1, 0])
 
 
-def _distances(asked: np.ndarray, asked_heard: np.ndarray, known: "_Table") -> np.ndarray:
+def _distances(asked: np.ndarray, asked_heard: np.ndarray, known: _Table) -> np.ndarray:
     """[asked, known]: the mean squared difference over the links that both have."""
     heard, shared = asked_heard.astype(np.float32), asked_heard.astype(np.float32) @ known.heard.T
     total = (asked**2).sum(axis=2) @ known.heard.T + heard @ known.squares.T
@@ -99,7 +99,7 @@ class Fingerprints:
             axis=1
         )
 
-    def holding(self, prints: Prints, position_m: Floats) -> "Fingerprints":
+    def holding(self, prints: Prints, position_m: Floats) -> Fingerprints:
         """The same settings, with these samples as the survey."""
         return replace(
             self, values=self._weighted(prints).astype(np.float16), heard=prints.heard, position_m=position_m

@@ -31,13 +31,13 @@ class Estimates(NamedTuple):
     def fixed(self) -> NDArray[np.bool_]:
         return np.isfinite(self.position_m.sum(axis=1) + self.covariance_m2.sum(axis=(1, 2)))
 
-    def take(self, rows: np.ndarray) -> "Estimates":
+    def take(self, rows: np.ndarray) -> Estimates:
         return Estimates(self.position_m[rows], self.covariance_m2[rows])
 
-    def scaled(self, factors: Floats) -> "Estimates":
+    def scaled(self, factors: Floats) -> Estimates:
         return Estimates(self.position_m, self.covariance_m2 * np.outer(factors, factors))
 
-    def or_else(self, other: "Estimates") -> "Estimates":
+    def or_else(self, other: Estimates) -> Estimates:
         """For each sample, the surer of the two."""
         better = other.fixed & ~(self.fixed & (self.radius95_m <= other.radius95_m))
         return Estimates(*(np.where(better, theirs.T, ours.T).T for ours, theirs in zip(self, other, strict=True)))
@@ -53,7 +53,7 @@ class Estimates(NamedTuple):
         return np.array([flat, flat, conformal_95(height)]).clip(_SMALLEST_FACTOR)
 
     @staticmethod
-    def join(parts: Sequence["Estimates"]) -> "Estimates":
+    def join(parts: Sequence[Estimates]) -> Estimates:
         return Estimates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -78,5 +78,5 @@ class CsiFixes:
         object.__setattr__(self, "reason", np.broadcast_to(self.reason, len(self.status)))
 
     @staticmethod
-    def join(parts: Sequence["CsiFixes"]) -> "CsiFixes":
+    def join(parts: Sequence[CsiFixes]) -> CsiFixes:
         return CsiFixes(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))

@@ -59,7 +59,7 @@ class Score(Settings):
     mean_m: float  # of those with a position
 
     @classmethod
-    def of(cls, method: str, errors_m: np.ndarray) -> "Score":
+    def of(cls, method: str, errors_m: np.ndarray) -> Score:
         median_m, p90_m = np.percentile(errors_m, [50, 90])
         fixed_m = errors_m[errors_m < MISSED_M]
         return cls(method=method, median_m=median_m, p90_m=p90_m, mean_m=fixed_m.mean() if len(fixed_m) else MISSED_M)

@@ -27,11 +27,11 @@ class Prints(NamedTuple):
     def heard(self) -> np.ndarray:
         return self.profile.max(axis=2) > 0
 
-    def take(self, rows: np.ndarray | slice) -> "Prints":
+    def take(self, rows: np.ndarray | slice) -> Prints:
         return Prints(*(each[rows] for each in self))
 
     @staticmethod
-    def join(parts: "list[Prints]") -> "Prints":
+    def join(parts: list[Prints]) -> Prints:
         return Prints(*map(np.concatenate, zip(*parts, strict=True)))
 
 

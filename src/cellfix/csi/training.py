@@ -188,7 +188,7 @@ class _Run:
         history, laps = self.standing.history, self.standing.samples_seen / len(self.training)
         return len(history) > 1 and min(each.cost for each in history) > _HOPELESS[laps > _MANY_PASSES] * self.rival_m
 
-    def _lessons(self, seen: int, budget_samples: float) -> Generator[Lesson, None, None]:
+    def _lessons(self, seen: int, budget_samples: float) -> Generator[Lesson]:
         """The batches from `seen` samples on. Each depends only on the seed and on its place in the run."""
         pool, order = self.training, None
         if self.network.favours_hidden and isinstance(paths := self.data.channels, Paths):

@@ -34,9 +34,9 @@ class Scores:
     worst_m: float  # among the moments with a position
     coverage: float  # the share of moments with the truth inside radius95_m; NaN if there are no radii
     median_radius95_m: float
-    located: "Scores | None" = None  # over the moments with a position alone, if some have none
-    horizontal: "Scores | None" = None  # for CSI fixes with heights, whose own errors are then in three dimensions
-    gnss: "Scores | None" = None  # the same figures for a GNSS log, for comparison
+    located: Scores | None = None  # over the moments with a position alone, if some have none
+    horizontal: Scores | None = None  # for CSI fixes with heights, whose own errors are then in three dimensions
+    gnss: Scores | None = None  # the same figures for a GNSS log, for comparison
 
 
 def summarise(error_m: ArrayLike, radius95_m: ArrayLike) -> Scores:

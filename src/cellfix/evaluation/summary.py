@@ -49,7 +49,9 @@ def as_text(scores: Scores) -> str:
     """The table, aligned for a terminal."""
     rows = as_rows(scores)
     label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("   ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]) for label, *cells in rows)
+    return "\n".join(
+        "   ".join([label.ljust(label_width), *map(str.rjust, cells, widths, strict=True)]) for label, *cells in rows
+    )
 
 
 def as_dict(scores: Scores) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def parse_zone(name: str) -> tzinfo:
         return timezone(-offset if match[1] == "-" else offset)
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise InputError(f"unknown zone {name!r}: give UTC, an offset such as -05:00, or America/Chicago") from None
 
 
@@ -51,7 +51,7 @@ class ReadOptions:
         for encoding in [self.encoding] if isinstance(self.encoding, str) else self.encoding.values():
             try:
                 "".encode(encoding)
-            except (LookupError, ValueError):
+            except LookupError, ValueError:
                 raise InputError(f"unknown encoding {encoding!r}: give one such as utf-16 or windows-1252") from None
 
     def encoding_of(self, path: Path) -> str:

@@ -63,10 +63,10 @@ class BeamMap:
     # [cell, (pci, listed azimuth_deg, measured one)]: in place of `panels`, where positions must not be kept
     azimuths: Floats = field(default_factory=lambda: np.empty((0, 3)))
     spots: float = 500.0  # how much survey is behind `probability`, in stays at one place
-    radio: "RadioMap | None" = None
+    radio: RadioMap | None = None
 
     @classmethod
-    def without_angles(cls, radio: "RadioMap", source: str) -> "BeamMap":
+    def without_angles(cls, radio: RadioMap, source: str) -> BeamMap:
         return cls(np.empty((0, ANGLE_COUNT, SSB_COUNT), np.float32), 180.0, source, radio=radio)
 
     @property
@@ -113,7 +113,7 @@ class BeamMap:
             np.savez_compressed(file, cellfix_beam_map=FORMAT_VERSION, **content)
 
     @classmethod
-    def load(cls, path: PathLike) -> "BeamMap":
+    def load(cls, path: PathLike) -> BeamMap:
         """Read a map that `save` wrote."""
         try:
             with zipfile.ZipFile(path) as archive:

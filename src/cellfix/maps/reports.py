@@ -33,7 +33,7 @@ class Reports:
     cell_id: NDArray[np.int64]  # the global identity: ECI or NCI
 
     @classmethod
-    def of(cls, time_s: ArrayLike, **columns: ArrayLike) -> "Reports":
+    def of(cls, time_s: ArrayLike, **columns: ArrayLike) -> Reports:
         """Reports from some of the columns. A single value stands for a whole column."""
         given = {"time_s": time_s, **columns}
         return cls(
@@ -44,12 +44,12 @@ class Reports:
         )
 
     @classmethod
-    def merged(cls, parts: Sequence["Reports"]) -> "Reports":
+    def merged(cls, parts: Sequence[Reports]) -> Reports:
         """All the parts' rows by time. Rows of one time keep their order."""
         whole = cls(*(np.concatenate([getattr(part, entry.name) for part in parts]) for entry in fields(cls)))
         return whole[np.argsort(whole.time_s, kind="stable")]
 
-    def unplaced(self) -> "Reports":
+    def unplaced(self) -> Reports:
         """Without the log's own positions."""
         unknown = np.broadcast_to(np.nan, len(self))
         return replace(self, lat=unknown, lon=unknown)
@@ -57,7 +57,7 @@ class Reports:
     def __len__(self) -> int:
         return len(self.time_s)
 
-    def __getitem__(self, rows: NDArray | slice) -> "Reports":
+    def __getitem__(self, rows: NDArray | slice) -> Reports:
         return Reports(*(getattr(self, entry.name)[rows] for entry in fields(self)))
 
 

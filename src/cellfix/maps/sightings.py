@@ -30,10 +30,10 @@ class Sightings:
     weight: Floats  # one in all for each stay in one spot, however long
     stretch: NDArray[np.int64]  # half a minute of one device; cross-validation holds out whole ones
 
-    def __getitem__(self, rows: NDArray) -> "Sightings":
+    def __getitem__(self, rows: NDArray) -> Sightings:
         return Sightings(*(getattr(self, entry.name)[rows] for entry in fields(self)))
 
-    def later(self, lead_s: float) -> "Sightings":
+    def later(self, lead_s: float) -> Sightings:
         """The same reports, placed where the device was this much later."""
         return replace(
             self, east_m=self.east_m + lead_s * self.east_mps, north_m=self.north_m + lead_s * self.north_mps

@@ -1,7 +1,6 @@
 """Simulated inputs that are wrong in the ways that real ones are."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import shapely
@@ -14,8 +13,6 @@ from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.site.stations import Settings
 from cellfix.tracking.fixes import Fixes, FixLog
-
-Timed = TypeVar("Timed", Fixes, Reports)
 
 
 class Faults(Settings):
@@ -70,7 +67,7 @@ def with_faults(scenario: Scenario, faults: Faults, seed: int = 0) -> FaultyInpu
     return FaultyInputs(log, cells, fixes, Buildings(footprints) if len(footprints) else None, truth)
 
 
-def _cut(record: Timed, from_s: float, length_s: float) -> Timed:
+def _cut[Timed: (Fixes, Reports)](record: Timed, from_s: float, length_s: float) -> Timed:
     kept = (record.time_s < from_s) | (record.time_s >= from_s + length_s)
     record = record[kept]
     return replace(record, time_s=record.time_s - length_s * (record.time_s >= from_s))

@@ -39,7 +39,7 @@ class Shadowing:
     phase: Floats
 
     @classmethod
-    def draw(cls, sites: int, random: np.random.Generator) -> "Shadowing":
+    def draw(cls, sites: int, random: np.random.Generator) -> Shadowing:
         scale_m = np.repeat(_SHADOWING_M, _WAVES // 2)[:, None]
         return cls(random.normal(size=(sites, _WAVES, 2)) / scale_m, random.uniform(0, 2 * np.pi, (sites, _WAVES)))
 
@@ -69,7 +69,7 @@ class MacroNetwork:
     shadowing: Shadowing
 
     @classmethod
-    def draw(cls, city: City, settings: MacroSettings, random: np.random.Generator) -> "MacroNetwork":
+    def draw(cls, city: City, settings: MacroSettings, random: np.random.Generator) -> MacroNetwork:
         reach_m = np.abs(city.streets_m).max() + settings.spacing_m
         line_m = np.arange(-reach_m, reach_m + 1, settings.spacing_m)
         site_m = np.stack(np.meshgrid(line_m, line_m), axis=-1).reshape(-1, 2)

@@ -195,7 +195,7 @@ class Site(Settings):
     def has_drawing(self) -> bool:
         return (self.scene or "").lower().endswith(_DRAWINGS)
 
-    def radio_differences(self, other: "Site") -> list[str]:
+    def radio_differences(self, other: Site) -> list[str]:
         """Why CSI from `other` would mean something else here. The scene and the area do not matter."""
         pairs: dict[str, tuple[object, object]] = {
             "station count": (len(self.stations), len(other.stations)),

@@ -102,7 +102,7 @@ class Filter:
         cloud, hints = self._summarise(particles), NO_HINTS
         for sensor in self.model.sensors:
             if (own := sensor.hints(particles, cloud)) is not NO_HINTS:
-                hints = own if hints is NO_HINTS else Hints(*map(max, hints, own))
+                hints = own if hints is NO_HINTS else Hints(*map(max, hints, own, strict=True))
         return hints
 
     def log_weight(self, particles: Particles) -> Column:

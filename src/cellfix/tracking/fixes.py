@@ -33,7 +33,7 @@ class Fixes:
     def __len__(self) -> int:
         return len(self.time_s)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Fixes":
+    def __getitem__(self, rows: np.ndarray | slice) -> Fixes:
         return Fixes(self.time_s[rows], self.lat[rows], self.lon[rows], self.covariance_m2[rows])
 
 

@@ -27,7 +27,7 @@ class Ground(NamedTuple):
     direction: Column  # bearing of the nearest wall or route in radians, or NO_DIRECTION
     route: np.ndarray  # uint8 [square × heading]: log density above the off-route floor, in 32nds
 
-    def __deepcopy__(self, _memo: dict) -> "Ground":
+    def __deepcopy__(self, _memo: dict) -> Ground:
         return self  # it never changes
 
 

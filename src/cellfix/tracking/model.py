@@ -54,7 +54,7 @@ class Model:
         """A deep copy of anything that holds this model's parts."""
         return copy.deepcopy(owner, {id(each): each for each in self.shared})
 
-    def reversed(self) -> "Model":
+    def reversed(self) -> Model:
         """The twin for the smoother's backward pass, with what this one has learned."""
         twin = self.copy_of(self)
         return replace(

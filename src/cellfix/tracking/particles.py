@@ -37,7 +37,7 @@ class Summary(NamedTuple):
     speed_mps: float  # the particles' mean speed, which is above zero even if their headings cancel
     static_share: float
 
-    def after(self, time_s: float) -> "Summary":
+    def after(self, time_s: float) -> Summary:
         """Carried on at its mean velocity."""
         return Summary(self.east_m + time_s * self.east_mps, self.north_m + time_s * self.north_mps, *self[2:])
 

@@ -2,14 +2,13 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
-Table = TypeVar("Table")
 _local = threading.local()
 
 
-def shared_table(make: Callable[..., Table], owner: Any, *arguments: Hashable) -> Table:
+def shared_table[Table](make: Callable[..., Table], owner: Any, *arguments: Hashable) -> Table:
     """`make(owner, *arguments)`, kept while `owner` lives. Compiled loops fill it with no lock, hence one a thread."""
     tables = vars(_local).setdefault("tables", WeakKeyDictionary()).setdefault(owner, {})
     if (table := tables.get((make, arguments))) is None:

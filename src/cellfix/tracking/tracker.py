@@ -35,13 +35,13 @@ class Tracker:
         self._filter = Filter(build_model(World.of(cells, beam_map, buildings), method, motion), seed)
         self._time_s = -math.inf
 
-    def for_another_device(self) -> "Tracker":
+    def for_another_device(self) -> Tracker:
         """A fresh tracker with the same settings, which shares this one's maps and indexes."""
         other = object.__new__(Tracker)
         other._filter, other._time_s = Filter(self._filter.blank_model, self._filter.seed), -math.inf
         return other
 
-    def copy(self) -> "Tracker":
+    def copy(self) -> Tracker:
         """An independent tracker in the same state."""
         return self._filter.blank_model.copy_of(self)
 

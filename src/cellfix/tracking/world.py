@@ -31,7 +31,7 @@ class World:
     @classmethod
     def of(
         cls, cells: Cells | None, beam_map: BeamMap | Sequence[BeamMap] | None, buildings: Buildings | None = None
-    ) -> "World":
+    ) -> World:
         """Load the maps that the cells name, beside the given one, or the given one for each band."""
         cells, maps = assign_maps(cells, [beam_map] if isinstance(beam_map, BeamMap) else beam_map or [])
         if cells is not None and not maps:

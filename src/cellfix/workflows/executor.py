@@ -8,11 +8,10 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from cellfix.errors import RunError, SetupError, require_extra
 
-Result = TypeVar("Result")
 
 _RETRIES_AFTER_LOST_WORKER = 5
 _WORKER_DIED = "a worker process died, most often for want of memory; free some, or allow the command fewer cores"
@@ -25,7 +24,7 @@ def core_count() -> int:
     return joblib.cpu_count()
 
 
-def run_jobs(
+def run_jobs[Result](
     function: Callable[..., Result],
     jobs: Iterable[tuple[Any, ...]],
     *,
@@ -68,7 +67,9 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _run_on_ray(function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], address: str) -> Iterator[Result]:
+def _run_on_ray[Result](
+    function: Callable[..., Result], jobs: Iterable[tuple[Any, ...]], address: str
+) -> Iterator[Result]:
     require_extra("cluster", "ray")
     import ray
 

@@ -26,7 +26,7 @@ class _Device:
     last_place: tuple[float, float] | None = None
     heard: set[Beam | str] = field(default_factory=set)  # the transmitters and receivers at time_s
     # Kept until the next line bears out a leap in time; one wrong time must not make all that follow late.
-    before_leap: "_Device | None" = None
+    before_leap: _Device | None = None
 
 
 class SiteFrame:

@@ -33,11 +33,11 @@ class Arrivals(NamedTuple):
     values: np.ndarray  # [sample, station, peak, antenna]
     edge: np.ndarray  # [sample, station, model]: the first path's delay, by each model of what follows it
 
-    def take(self, samples: np.ndarray | slice) -> "Arrivals":
+    def take(self, samples: np.ndarray | slice) -> Arrivals:
         return Arrivals(*(each[samples] for each in self))
 
     @staticmethod
-    def join(parts: "list[Arrivals]") -> "Arrivals":
+    def join(parts: list[Arrivals]) -> Arrivals:
         return Arrivals(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property

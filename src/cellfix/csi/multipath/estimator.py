@@ -47,7 +47,7 @@ class Multipath:
         return own | {name: values for part in parts for name, values in part._asdict().items()}
 
     @staticmethod
-    def from_arrays(site: Site, arrays: dict[str, np.ndarray]) -> "Multipath":
+    def from_arrays(site: Site, arrays: dict[str, np.ndarray]) -> Multipath:
         """The compiled code checks no index, so the sizes are checked here."""
         atlas, radios, judge = (
             Atlas(*map(arrays.__getitem__, Atlas._fields)),

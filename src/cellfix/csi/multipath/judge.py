@@ -42,7 +42,7 @@ class Judge(NamedTuple):
     last: np.ndarray
 
     @staticmethod
-    def untrained(rng: np.random.Generator) -> "Judge":
+    def untrained(rng: np.random.Generator) -> Judge:
         hidden = (rng.normal(0, size**-0.5, (size + 1, _WIDTH)) for size in (column.FEATURES, _WIDTH))
         return Judge(*(each.astype(np.float32) for each in (*hidden, np.zeros((_WIDTH + 1, 3)))))
 
@@ -61,7 +61,7 @@ class Judge(NamedTuple):
             layers.append(values + features @ _RULES if matrix is self.last else np.maximum(values, 0, out=values))
         return layers
 
-    def taught(self, lessons: Lessons, rng: np.random.Generator) -> "Judge":
+    def taught(self, lessons: Lessons, rng: np.random.Generator) -> Judge:
         """A copy that makes the lessons' errors likelier, by AdamW. Few lessons get few steps, and change it little."""
         judge, steps = Judge(*(each.copy() for each in self)), min(_STEPS, 10 * len(lessons.error) // _BATCH)
         means, squares = ([np.zeros_like(each) for each in self] for _ in range(2))

@@ -20,7 +20,7 @@ MULTIPATH, FINGERPRINTS, GUARD = "multipath", "fingerprints", "guard"  # the par
 METHODS = (MULTIPATH, FINGERPRINTS, *NETWORKS)
 
 
-def network_class(name: str) -> "type[Network]":
+def network_class(name: str) -> type[Network]:
     if name not in NETWORKS:
         raise InputError(f"there is no network '{name}'; choose from {', '.join(NETWORKS)}")
     require_extra("train", "torch", "safetensors", "onnx")

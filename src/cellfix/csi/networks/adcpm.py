@@ -47,9 +47,9 @@ class AdcpmNet(ScaledNetwork):
         self.register_buffer("to_delay", _real_form(np.exp(2j * np.pi * turns) / site.subcarriers), persistent=False)
         self.register_buffer("to_angle", _real_form(angles / np.sqrt(site.antennas)), persistent=False)
         widths = (1, *options.widths)
-        self.encoder = nn.ModuleList(map(_convolution, widths, widths[1:]))
+        self.encoder = nn.ModuleList(map(_convolution, widths[:-1], widths[1:], strict=True))
         last = nn.Conv2d(widths[1], 1, 3, padding=1)
-        self.decoder = nn.ModuleList([*map(_convolution, widths[:1:-1], widths[-2:0:-1]), last])
+        self.decoder = nn.ModuleList([*map(_convolution, widths[:1:-1], widths[-2:0:-1], strict=True), last])
         fused, width = len(site.stations) * widths[-1] * site.antennas * taps // shrink, options.mlp_width
         self.mlp = nn.Sequential(
             nn.Linear(fused, width), nn.LayerNorm(width), nn.GELU(), nn.Linear(width, width), nn.GELU()

@@ -30,7 +30,7 @@ class LocalPosition(Position):
     z_m: float | None = None
 
     @classmethod
-    def at(cls, position: tuple, z_m: float | None) -> "LocalPosition":
+    def at(cls, position: tuple, z_m: float | None) -> LocalPosition:
         local = cls(*position)
         local.z_m = z_m
         return local

@@ -61,7 +61,7 @@ def _sentences(path: Path, dropped: Counter[str]) -> Iterator[tuple[int, dict[st
                     dropped["no time"] += 1
                     continue
                 fields = _fields(sentence)
-            except (ValueError, TypeError, AttributeError, OverflowError):
+            except ValueError, TypeError, AttributeError, OverflowError:
                 dropped["damaged or cut-off sentence"] += 1
                 continue
             yield number, {"dated_s": int(match[3]) / 1e3} | fields if match[3] else fields

@@ -40,7 +40,7 @@ def _solutions(path: Path, dropped: Counter[str]) -> Iterator[tuple[int, dict[st
                 }
                 if min(float(east_m), float(north_m)) > 0:
                     record |= {"cov_xx_m2": float(east_m) ** 2, "cov_yy_m2": float(north_m) ** 2}
-            except (ValueError, TypeError, OverflowError):
+            except ValueError, TypeError, OverflowError:
                 if line.endswith("\n"):
                     raise InputError(
                         f"{path}, line {number}: it does not fit the header of an RTKLIB solution"

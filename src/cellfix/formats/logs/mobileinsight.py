@@ -115,7 +115,7 @@ def _pairs(element: Element) -> dict[str, str]:
 def _number(fields: dict[str, str], key: str) -> float:
     try:
         return float(fields[key])
-    except (KeyError, ValueError):  # version 2.7 writes NA
+    except KeyError, ValueError:  # version 2.7 writes NA
         return math.nan
 
 

@@ -73,7 +73,7 @@ class LogRows:
     aged: bool = False  # whether the log says how old each row's position is
 
     @classmethod
-    def joined(cls, parts: Sequence["LogRows"]) -> "LogRows":
+    def joined(cls, parts: Sequence[LogRows]) -> LogRows:
         """The parts of one file."""
         fixes = [part.fixes for part in parts if part.fixes is not None]
         return replace(
@@ -84,7 +84,7 @@ class LogRows:
             fixes=pl.concat(fixes) if fixes else None,
         )
 
-    def tidied(self) -> "LogRows":
+    def tidied(self) -> LogRows:
         """By device and time. Rows of one time keep their order, in which a live tracker would meet them."""
         frame = self.frame.drop_nans("time_s") if self.frame["time_s"].is_nan().any() else self.frame
         device, timed = pl.col("device").to_physical(), len(frame)

@@ -43,7 +43,7 @@ def _log_packets(path: Path, dropped: Counter[str]) -> Iterator[bytes]:
     with open_bytes(path) as stream:
         try:
             reader = dpkt.pcap.UniversalReader(stream)
-        except (dpkt.Error, ValueError, struct.error):
+        except dpkt.Error, ValueError, struct.error:
             raise InputError(f"{path}: the capture's header is cut off or damaged") from None
         if (link_layer := _LINK_LAYERS.get(reader.datalink())) is None:
             raise InputError(f"{path}: its link type, {reader.datalink()}, is not one that SCAT writes")
@@ -51,7 +51,7 @@ def _log_packets(path: Path, dropped: Counter[str]) -> Iterator[bytes]:
             for _, packet in reader:
                 check_size(path, stream.tell(), MAX_FILE_BYTES)
                 yield from _log_payload(link_layer(packet), dropped)
-        except (dpkt.Error, struct.error):
+        except dpkt.Error, struct.error:
             if stream.read(1):
                 raise InputError(f"{path}: the capture is damaged near byte {stream.tell():,}") from None
             dropped[CUT_OFF] = 1

@@ -112,7 +112,7 @@ class StreamReader:
                     self.dropped["line before any header with a time, and a cell or a position"] += not self._table_kind
             except InputError:
                 raise
-            except (ValueError, RecursionError, csv.Error):
+            except ValueError, RecursionError, csv.Error:
                 self.dropped[MALFORMED] += 1
         yield from self._scat_reports(printed)
         for keys, rows in records.items():

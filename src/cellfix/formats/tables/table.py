@@ -67,7 +67,7 @@ class Table:
         if not len(self):
             raise InputError(f"{self.path}: it holds no {what} ({describe_dropped(self.dropped)})")
 
-    def drop(self, mask: ArrayLike, reason: str) -> "Table":
+    def drop(self, mask: ArrayLike, reason: str) -> Table:
         """The table without these rows, which are counted in `dropped`."""
         if not (count := int(np.count_nonzero(mask))):
             return self

@@ -82,7 +82,7 @@ def _date_s(text: str, order: str | None) -> int:
         raise InputError("the date is not spelled in a known way; write it as 2024-05-31")
     try:
         return calendar.timegm(date(year + 2000 if year < 100 else year, month, day).timetuple())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError("there is no such date") from None
 
 

@@ -121,6 +121,6 @@ def _geojson_points(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
         try:
             lon, lat = feature["geometry"]["coordinates"][:2]
             record = {**feature["properties"], "lat": lat, "lon": lon}
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise InputError(f"{path}, feature {number}: a track is points, each with a time property") from None
         yield number, record

@@ -42,7 +42,7 @@ class Tallies(NamedTuple):
     transmitter: Numbers
     tally: Table
 
-    def take(self, rows: NDArray | slice) -> "Tallies":
+    def take(self, rows: NDArray | slice) -> Tallies:
         return Tallies(self.place[rows], self.transmitter[rows], self.tally[rows])
 
 

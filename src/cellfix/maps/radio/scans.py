@@ -56,7 +56,7 @@ class Scans:
     def __len__(self) -> int:
         return len(self.time_s)
 
-    def __getitem__(self, chosen: NDArray[np.bool_]) -> "Scans":
+    def __getitem__(self, chosen: NDArray[np.bool_]) -> Scans:
         sizes = np.diff(self.start)
         rows, start = np.repeat(chosen, sizes), np.append(0, np.cumsum(sizes[chosen]))
         columns = self.in_pass[chosen], self.time_s[chosen], self.along_m[chosen], self.carrier[chosen]
@@ -84,11 +84,11 @@ class Scans:
         parts = (each.path.direction_at(self.along_m[rows], over_m) for each, rows in self.by_pass())
         return np.concatenate([_NOWHERE, *parts])
 
-    def renumbered(self, number: Numbers) -> "Scans":
+    def renumbered(self, number: Numbers) -> Scans:
         """With transmitter n called `number[n]`."""
         return replace(self, carrier=number[self.carrier], transmitter=number[self.transmitter])
 
-    def levelled(self, offset_db: Floats) -> "Scans":
+    def levelled(self, offset_db: Floats) -> Scans:
         """With each recording's offset taken off its powers."""
         by_pass_db = offset_db[[each.recording for each in self.passes]].astype(np.float32)
         return replace(self, rsrp_dbm=self.rsrp_dbm - np.repeat(by_pass_db[self.in_pass], np.diff(self.start)))
@@ -106,7 +106,7 @@ def gather_scans(
         for path in trace_paths(time_s, east_m + 1j * north_m):
             first, last = np.searchsorted(reports.time_s, [path.time_s[0], path.end_s + 1e-4])
             edges = first + _pass_edges(path, reports.time_s[first:last])
-            for rows in map(slice, edges[:-1], edges[1:]):
+            for rows in map(slice, edges[:-1], edges[1:], strict=True):
                 columns = reports.time_s[rows], transmitter[rows], np.maximum(reports.rsrp_dbm[rows], WEAKEST_DBM)
                 parts.append(_scans_of_pass(len(passes), path, *columns, transmitters.carrier))
                 passes.append(Pass(number, path, columns[0][0], columns[0][-1]))

@@ -28,7 +28,7 @@ class Earlier(NamedTuple):
     tallies: Tallies
     traffic: Table  # empty with no routes
 
-    def within(self, kept: NDArray[np.bool_]) -> "Earlier":
+    def within(self, kept: NDArray[np.bool_]) -> Earlier:
         rows = self.tallies.take(kept[self.tallies.place])
         renumbered = rows._replace(place=(np.cumsum(kept, dtype=np.int32) - 1)[rows.place])
         return Earlier(self.place[kept], renumbered, self.traffic[kept] if len(self.traffic) else self.traffic)
@@ -52,10 +52,10 @@ class Survey:
         """Of each scan."""
         return self.scans.places_m()
 
-    def only(self, chosen: NDArray[np.bool_]) -> "Survey":
+    def only(self, chosen: NDArray[np.bool_]) -> Survey:
         return replace(self, scans=self.scans[chosen])
 
-    def sample(self) -> "Survey":
+    def sample(self) -> Survey:
         """The tiles that most passes cross, as many as can be cross-validated in seconds."""
         scans = self.scans
         if len(scans) <= _SAMPLE_SCANS and len(scans.transmitter) <= _SAMPLE_REPORTS and not len(self.earlier.place):

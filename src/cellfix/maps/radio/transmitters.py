@@ -36,7 +36,7 @@ class Transmitters:
         self._matches: dict[Name, Match] = {}
 
     @classmethod
-    def of(cls, logs: Sequence[Reports], *others: "Transmitters") -> "Transmitters":
+    def of(cls, logs: Sequence[Reports], *others: Transmitters) -> Transmitters:
         """All that these logs and other tables name."""
         tables = [part.unique() for reports in logs for part in _tables(reports)] + [other._table for other in others]
         named = pl.concat(tables)
@@ -50,7 +50,7 @@ class Transmitters:
     def _table(self) -> pl.DataFrame:
         return pl.DataFrame(self.rows, FIELDS, orient="row")
 
-    def numbers(self, named: "Reports | Transmitters") -> NDArray[np.int32]:
+    def numbers(self, named: Reports | Transmitters) -> NDArray[np.int32]:
         """The row of each report, or of each row of another table. All must be here."""
         numbered = self._table.with_row_index()
         tables = [named._table] if isinstance(named, Transmitters) else _tables(named)

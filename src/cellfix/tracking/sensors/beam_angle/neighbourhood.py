@@ -25,7 +25,7 @@ class Site:
     east_m: float
     north_m: float
     ground: Ground
-    panels: list["Panel"] = field(default_factory=list)
+    panels: list[Panel] = field(default_factory=list)
 
     @cached_property
     def key(self) -> int:

@@ -21,7 +21,7 @@ class BeamTables(NamedTuple):
     ring_edges_m2: tuple[float, ...]
     by_chance: list[float]  # [SSB index]: the chance of the report from a random direction
 
-    def __deepcopy__(self, _memo: dict) -> "BeamTables":
+    def __deepcopy__(self, _memo: dict) -> BeamTables:
         return self  # they never change
 
 

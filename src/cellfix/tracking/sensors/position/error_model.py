@@ -21,7 +21,7 @@ class ErrorModel(NamedTuple):
     white_share: float
     drift_s: float
 
-    def widened(self, covariance_m2: Floats, drift_scale: float) -> tuple[Floats, "ErrorModel"]:
+    def widened(self, covariance_m2: Floats, drift_scale: float) -> tuple[Floats, ErrorModel]:
         """The covariance and its model, with the drift's variance scaled."""
         total = self.white_share + drift_scale * (1 - self.white_share)
         return total * covariance_m2, ErrorModel(self.white_share / total, self.drift_s)
