@@ -12,7 +12,6 @@ from typing import Any
 
 from cellfix.errors import RunError, SetupError, require_extra
 
-
 _RETRIES_AFTER_LOST_WORKER = 5
 _WORKER_DIED = "a worker process died, most often for want of memory; free some, or allow the command fewer cores"
 
