@@ -10,7 +10,7 @@ import pytest
 import cellfix
 from cellfix.errors import InputError
 from cellfix.maps.map import BeamMap
-from cellfix.maps.radio.field import MEASURED, SMOOTH_DBM, Smoothing, smooth_at
+from cellfix.maps.radio.field import HEARD, MEASURED, SMOOTH_DBM, Smoothing, smooth_at
 from cellfix.maps.radio.layer import Tallies, group_places, make_layer, merge_tallies
 from cellfix.maps.radio.paths import trace_paths
 from cellfix.maps.radio.stored import to_arrays
@@ -40,7 +40,7 @@ def test_a_spike_is_dropped_and_an_outage_is_not_bridged():
 
 
 def test_a_layer_is_smoothed_as_plain_kernel_regression_does():
-    random, count, smoothing = np.random.default_rng(0), 400, Smoothing(6.0, 3.0, 0.25, 0.0, 3.0)
+    random, count, smoothing = np.random.default_rng(0), 400, Smoothing(6.0, 3.0, 0.25, 0.0, 3.0, 8.0)
     place_m = random.uniform(-10, 10, count) + 1j * random.uniform(-10, 10, count)
     way, transmitter = random.choice([1, -1], count), random.integers(0, 3, count, np.int32)
     rsrp_dbm = random.integers(-110, -70, count).astype(np.float32)
@@ -50,6 +50,8 @@ def test_a_layer_is_smoothed_as_plain_kernel_regression_does():
     heard, (sums, found) = np.zeros(3, np.int32), np.zeros((2, 3, 4), np.float32)
     assert smooth_at(layer, smoothing, (1.0, -2.0, 1.0, 0.0), heard, -1, sums, heard, found) == 3
     weight = np.exp(-np.hypot((place_m.real - 1) / 6, (place_m.imag + 2) / 3)) * np.where(way > 0, 1, 0.25)
+    assert found[:, HEARD] == pytest.approx(np.bincount(transmitter, weight), rel=1e-3)
+    weight *= (1 + 8 * weight**2) / 3
     total = np.bincount(transmitter, weight)
     assert found[:, MEASURED] == pytest.approx(total, rel=1e-3)
     assert found[:, SMOOTH_DBM] == pytest.approx(np.bincount(transmitter, weight * rsrp_dbm) / total, abs=0.01)

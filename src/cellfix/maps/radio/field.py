@@ -29,7 +29,7 @@ Pose = tuple[float, float, float, float]  # a position, and a unit vector of tra
 CHANCE, MEAN_DBM, VARIANCE_DB2 = range(3)  # columns of an expectation: of being heard, and of the power if so
 UNSURVEYED = (0.03, -100.0, 20.0**2)  # what is expected of any transmitter where nothing is known
 HEARD, MEASURED, SMOOTH_DBM, SQUARES_DB2 = range(4)  # columns of smoothed tallies
-PRIOR_SCANS = 0.3  # the wider expectation's worth against the chance that the survey shows
+PRIOR_SCANS = 0.4  # the wider expectation's worth against the chance that the survey shows
 _PRIOR_POWERS = 8.0  # the survey-wide noise's worth against the spread at one place
 _SUREST = 0.95  # any transmitter may be missed
 _MOST_PER_SILENT_CELL = 4.0  # in log likelihood: a cell's beams fall silent together
@@ -37,13 +37,17 @@ _NEGLIGIBLE = 0.01
 
 
 class Smoothing(NamedTuple):
-    """A place counts exp(−√((along / along_m)² + (across / across_m)²)), and less if it was passed the other way."""
+    """A place counts exp(−√((along / along_m)² + (across / across_m)²)), and less if it was passed the other way.
+
+    Its powers count that weight w times (1 + peak · w²) / √(1 + peak).
+    """
 
     along_m: float
     across_m: float
     opposed_weight: float
     lag_m: float  # how far ahead the same signals lie when the street is travelled the other way
     noise_db: float  # of a power about its mean at one place
+    peak: float
 
 
 class Scan(NamedTuple):
@@ -81,6 +85,7 @@ def smooth_at(
             if away_m2 > (SQUARES_PER_BLOCK * layer.spacing_m) ** 2 or (hidden >= 0 and group[other] == hidden):
                 continue
             near = f32(closeness(place, other, pose, smoothing) + 1e-6)
+            peaked = f32((1 + smoothing.peak * near * near) / np.sqrt(1 + smoothing.peak))
             for entry in range(start[other], start[other + 1]):
                 at, weight = transmitter[entry], near * tally[entry, WEIGHT]
                 if sums[at, HEARD] == 0:
@@ -88,7 +93,7 @@ def smooth_at(
                     count += 1
                 sums[at, HEARD] += weight + f32(1e-20)
                 if tally[entry, MEAN] > NO_POWER:
-                    above_db = tally[entry, MEAN] - f32(UNSURVEYED[MEAN_DBM])
+                    above_db, weight = tally[entry, MEAN] - f32(UNSURVEYED[MEAN_DBM]), peaked * weight
                     sums[at, MEASURED] += weight
                     sums[at, SMOOTH_DBM] += weight * above_db
                     sums[at, SQUARES_DB2] += weight * (above_db * above_db + tally[entry, VARIANCE])

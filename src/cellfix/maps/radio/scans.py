@@ -19,6 +19,8 @@ WEAKEST_DBM = -145.0  # below any receiver's noise; scanners log such figures fo
 Numbers = NDArray[np.int32]
 _NOWHERE = np.empty(0, complex)
 _PAUSE_S = 120.0  # ends a pass
+HELD_SHARE = 0.75  # of the usual time between changes of a scan, within which the same powers are no news
+LONGEST_HELD_S = 10.0
 _SAME_GROUND_M = (2.0, 40.0)
 
 
@@ -108,7 +110,8 @@ def gather_scans(
             edges = first + _pass_edges(path, reports.time_s[first:last])
             for rows in map(slice, edges[:-1], edges[1:], strict=True):
                 columns = reports.time_s[rows], transmitter[rows], np.maximum(reports.rsrp_dbm[rows], WEAKEST_DBM)
-                parts.append(_scans_of_pass(len(passes), path, *columns, transmitters.carrier))
+                scan_s, *rest = _fresh_scans(*columns, transmitters.carrier)
+                parts.append((np.full(len(scan_s), len(passes), np.int32), scan_s, path.along_m(scan_s), *rest))
                 passes.append(Pass(number, path, columns[0][0], columns[0][-1]))
             placed += last - first
         skipped["report with no position"] += int(len(reports) - placed)
@@ -118,9 +121,10 @@ def gather_scans(
     return Scans(passes, in_pass, time_s, along_m, carrier, np.append(0, np.cumsum(sizes)), *heard)
 
 
-def _scans_of_pass(
-    number: int, path: Path, time_s: Floats, transmitter: Numbers, rsrp_dbm: NDArray[np.float32], carrier_of: Numbers
+def _fresh_scans(
+    time_s: Floats, transmitter: Numbers, rsrp_dbm: NDArray[np.float32], carrier_of: Numbers
 ) -> tuple[NDArray, ...]:
+    """The time, carrier and size of each scan; and the transmitter and power of each report."""
     moment_s = _moments_s(time_s)
     order = np.lexsort((-rsrp_dbm, transmitter, moment_s))
     new_moment = np.diff(moment_s[order], prepend=-np.inf) > 0
@@ -128,8 +132,28 @@ def _scans_of_pass(
     order, carrier = order[strongest], carrier_of[transmitter[order[strongest]]]
     starts = np.flatnonzero(new_moment[strongest] | (np.diff(carrier, prepend=-1) != 0))
     scan_s, sizes = moment_s[order[starts]], np.diff(starts, append=len(order))
-    in_pass = np.full(len(starts), number, np.int32)
-    return in_pass, scan_s, path.along_m(scan_s), carrier[starts], sizes, transmitter[order], rsrp_dbm[order]
+    carrier, transmitter, rsrp_dbm = carrier[starts], transmitter[order], rsrp_dbm[order]
+    fresh = _fresh(scan_s, carrier, starts, sizes, transmitter, rsrp_dbm)
+    rows = np.repeat(fresh, sizes)
+    return scan_s[fresh], carrier[fresh], sizes[fresh], transmitter[rows], rsrp_dbm[rows]
+
+
+def _fresh(
+    time_s: Floats, carrier: Numbers, starts: NDArray, sizes: NDArray, transmitter: Numbers, rsrp_dbm: NDArray
+) -> NDArray[np.bool_]:
+    """Which scans are measurements. Phones log their last one again until they have another."""
+    digest, fresh = np.add.reduceat(np.sqrt(transmitter + 2.0) * rsrp_dbm, starts), np.ones(len(starts), bool)
+    for each in np.unique(carrier):
+        own = np.flatnonzero(carrier == each)
+        changed = np.diff(digest[own], prepend=np.inf) != 0  # also where there is no power
+        if 1 < changed.sum() < len(own):
+            changed_s = time_s[own[changed]]
+            held_s = min(HELD_SHARE * float(np.median(np.diff(changed_s))), LONGEST_HELD_S)
+            last_s = -np.inf
+            for scan, is_new, now_s in zip(own.tolist(), changed.tolist(), time_s[own].tolist(), strict=True):
+                fresh[scan] = is_new or now_s - last_s > held_s
+                last_s = now_s if fresh[scan] else last_s
+    return fresh
 
 
 @kernel

@@ -59,7 +59,8 @@ def from_arrays(stored: Mapping[str, np.ndarray]) -> RadioMap:
         spacing_m, *widths = entry(f"{name}_scales", float, 1 + len(Smoothing._fields)).tolist()
         smoothing, place = Smoothing(*widths), entry(f"{name}_places", f32, -1, 4)
         _require(min(spacing_m, smoothing.along_m, smoothing.across_m, smoothing.noise_db) > 0.01, f"{name}_scales")
-        _require(0 <= smoothing.opposed_weight <= 1 and max(map(abs, (spacing_m, *widths))) < 1e5, f"{name}_scales")
+        weighs = 0 <= smoothing.opposed_weight <= 1 and smoothing.peak >= 0
+        _require(weighs and max(map(abs, (spacing_m, *widths))) < 1e5, f"{name}_scales")
         unit = np.allclose(np.hypot(*place[:, TO_EAST:].T), 1, atol=1e-3)
         _require(len(place) > 0 and unit and np.abs(place).max() < 2 * MAX_REACH_M, f"{name}_places")
         counts, heard = entry(f"{name}_counts", np.int32, len(place)), entry(f"{name}_heard", np.int32, -1)
@@ -71,17 +72,10 @@ def from_arrays(stored: Mapping[str, np.ndarray]) -> RadioMap:
 
     (local, smoothing), (regional, regional_smoothing) = layer("local"), layer("regional")
     travel_m, edges_db = entry("travel_m", float, -1), entry("change_edges_db", float, -1)
-    cell_share, near, *lengths_m = (entry(name, float).item() for name in Fading._fields[:4])
-    _require(len(travel_m) > 0 and 0 < cell_share < 1 and 0 <= near < 1 and min(lengths_m) > 0, "fading")
-    fading = Fading(
-        cell_share,
-        near,
-        lengths_m[0],
-        lengths_m[1],
-        travel_m,
-        edges_db,
-        entry("change_log_odds", float, len(edges_db) + 1, len(travel_m)),
-    )
+    scalars = [entry(name, float).item() for name in Fading._fields[:6]]
+    _require(len(travel_m) > 0 and min(scalars) > 0 and max(scalars[:3]) < 1, "fading")
+    log_odds = entry("change_log_odds", float, len(edges_db) + 1, len(travel_m))
+    fading = Fading._make([*scalars, travel_m, edges_db, log_odds])
     traffic, (lat, lon) = entry("traffic", f32, -1, 4), entry("origin", float, 2).tolist()
     _require(len(traffic) in (0, len(local.place)) and (traffic[:, TRAVEL_M] >= 0).all(), "traffic")
     _require(abs(lat) <= 90 and abs(lon) <= 180, "origin")

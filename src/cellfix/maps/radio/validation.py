@@ -18,6 +18,8 @@ from cellfix.site.frame import Floats
 
 _SPACINGS_M = 0.125 * 2 ** (np.arange(-1, 19) / 2)
 _WIDTH_SPACINGS = 2.8  # the kernel's width along the way
+# The kernel that predicts powers best blurs their edges, and edges are what place a device.
+_PEAK = 5.0
 _ACROSS = (0.5, 1.0, 1.5, 2.5)  # the kernel's width across the way, as a multiple of that along it
 _OPPOSED_WEIGHTS = (0.03, 0.15, 0.5, 1.0)
 _LAGS = (-4.0, -2.8, -2.0, -1.0, 0.0, 1.0, 2.0, 2.8, 4.0)  # in spacings
@@ -50,7 +52,7 @@ class Prediction(NamedTuple):
 
 def _regional_smoothing(spacing_m: float, noise_db: float) -> Smoothing:
     width_m = 1.5 * REGIONAL_SPACING * spacing_m
-    return Smoothing(width_m, width_m, 1.0, 0.0, noise_db)
+    return Smoothing(width_m, width_m, 1.0, 0.0, noise_db, peak=0.0)
 
 
 class CrossValidation:
@@ -121,7 +123,7 @@ class CrossValidation:
             spacing, across = float(spacings_m[choice[0]]), _ACROSS[choice[1]]
             along_m = _WIDTH_SPACINGS * spacing / max(across / 1.5, 1)
             opposed = _OPPOSED_WEIGHTS[choice[2]], _LAGS[choice[3]] * spacing
-            return spacing_m or spacing, Smoothing(along_m, along_m * across, *opposed, noises_db[0])
+            return spacing_m or spacing, Smoothing(along_m, along_m * across, *opposed, noises_db[0], peak=0.0)
 
         @cache
         def predicted(choice: tuple[int, ...]) -> Prediction:
@@ -161,7 +163,7 @@ class CrossValidation:
         fading = learn_fading(scans, scans[chosen], self.survey.transmitters, expected, spacing_m)
         if not self.by_pass:
             smoothing = smoothing._replace(noise_db=_UNCHECKED_NOISE * smoothing.noise_db)
-        return Scales(spacing_m, smoothing, _regional_smoothing(spacing_m, regional_db), fading)
+        return Scales(spacing_m, smoothing._replace(peak=_PEAK), _regional_smoothing(spacing_m, regional_db), fading)
 
 
 def _rescaled_db(noise_db: float, rsrp_dbm: Table, expected: NDArray) -> float:

@@ -9,11 +9,13 @@ from cellfix.maps.radio.map import RadioMap
 from cellfix.maps.radio.scans import Numbers
 from cellfix.tracking import params
 from cellfix.tracking.motion.route_graph import (
+    CENTRE_M,
     EDGES,
     OFF_ROUTE,
     PACE,
     SPREAD,
     STOPS_PER_M,
+    WRONG_WAY,
     Placing,
     RouteGraph,
     explore,
@@ -58,6 +60,11 @@ class RouteFollowing(Motion):
     def nodes(self, particles: Particles) -> Column:
         """Each particle's node, or OFF_ROUTE."""
         return particles.state[self._rows.start + NODE]
+
+    def wrong_way(self, particles: Particles) -> Column:
+        """For each particle, how sure the survey is that nobody travels as it does: from 0 to 1."""
+        graph, nodes = shared_table(route_graph, self.radio, particles.time_sign, self.dynamics), self.nodes(particles)
+        return graph.habits[np.maximum(nodes, 0).astype(np.intp), WRONG_WAY]
 
     def seed(self, particles: Particles, state: Column, places: Places) -> None:
         if self._free:
@@ -254,8 +261,9 @@ def _travel(
                 at_x, at_y, to_east, to_north = pose_of(place, node)
                 along_m = sign * ((x - at_x) * to_east + (y - at_y) * to_north) + left_m
                 settled = exp(f32(-left_m / (8 * spacing_m)))
-                across_m = (x - at_x) * to_north - (y - at_y) * to_east
+                across_m = (x - at_x) * to_north - (y - at_y) * to_east - habits[node, CENTRE_M]
                 across_m = settled * across_m + aside_m * np.sqrt(max(1 - settled**2, 0)) * third
+                centre_m = f32(0)
                 for hop in range(12, _DRAWS):
                     next_x, next_y, next_east, next_north = pose_of(place, max(ahead, 0))
                     edge_m = (
@@ -263,7 +271,7 @@ def _travel(
                     )
                     if along_m < edge_m / 2:
                         break
-                    node = ahead
+                    centre_m, node = habits[node, CENTRE_M], ahead
                     if node < 0:
                         _keep_speed(own, i, speed_mps)
                         break
@@ -272,6 +280,7 @@ def _travel(
                         explore(graph, node, dynamics)
                     ahead = _choose_next(successor, cumulative, node, uniform(key, counter + hop))
                     at_x, at_y, to_east, to_north = next_x, next_y, next_east, next_north
+                across_m += habits[node, CENTRE_M] if node >= 0 else centre_m
                 x = at_x + sign * along_m * to_east + across_m * to_north
                 y = at_y + sign * along_m * to_north - across_m * to_east
             else:

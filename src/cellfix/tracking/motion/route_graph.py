@@ -17,8 +17,11 @@ from cellfix.tracking.params import RouteDynamics
 
 # A node is a place and a way through it: 2 × the place, plus 1 if against the survey's direction.
 OFF_ROUTE = -1
-PACE, SPREAD, STOPS_PER_M = range(3)  # columns of `habits`; the first two are of the logarithm of speed
+# Columns of `habits`. The first two are of the logarithm of speed. CENTRE_M is how far to the right the middle of the
+# passes lies. WRONG_WAY goes from 0 to 1 as more passes show that the street is not travelled in this direction.
+PACE, SPREAD, STOPS_PER_M, CENTRE_M, WRONG_WAY = range(5)
 EDGES = 12
+_ALONGSIDE = 1.85  # the length of the sum of two directions that are 45° apart
 
 Placing = tuple[float, float, float, float]  # a frame's origin in a map, and its east there as a unit vector
 
@@ -41,7 +44,7 @@ class RouteGraph(NamedTuple):
 
 def route_graph(radio: RadioMap, time_sign: float, _filled_for: RouteDynamics) -> RouteGraph:
     local, nodes = radio.local, 2 * len(radio.local.place)
-    tables = np.zeros((nodes, EDGES), np.int32), np.zeros((nodes, EDGES), f32), np.zeros((nodes, 3), f32)
+    tables = np.zeros((nodes, EDGES), np.int32), np.zeros((nodes, EDGES), f32), np.zeros((nodes, 5), f32)
     return RouteGraph(
         local.spacing_m,
         radio.smoothing,
@@ -108,22 +111,23 @@ def nearest_node(
 
 @kernel
 def explore(graph: RouteGraph, node: int, dynamics: RouteDynamics) -> None:
-    """Fill a node's rows: the places just ahead, by how well they carry its line on; and the speeds around it."""
+    """Fill a node's rows."""
+    _find_edges(graph, node, dynamics)
+    _find_habits(graph, node, dynamics)
+    graph.known[node] = True
+
+
+@inlined
+def _find_edges(graph: RouteGraph, node: int, dynamics: RouteDynamics) -> None:
+    """The places just ahead, by how well they carry the node's line on."""
     place, traffic, spacing_m, has_routes = graph.place, graph.traffic, graph.spacing_m, len(graph.traffic) > 0
     pose, wrong_way = pose_of(place, node), dynamics.wrong_way_weight if has_routes else 1.0
-    same_way = Smoothing(graph.smoothing.along_m, graph.smoothing.across_m, 0.02, 0.0, 0.0)
-    successor, weight, habits = graph.successor[node], np.empty(EDGES, f32), graph.habits[node]
+    successor, weight = graph.successor[node], np.empty(EDGES, f32)
     for edge in range(EDGES):
         weight[edge] = 0 if edge else 1e-3 * wrong_way  # where a route ends, devices go on without it
-    travel_m = first = second = stops = 0.0
     centre = block_at(pose[0], pose[1], spacing_m)
     for row in range(-1, 2):
         for other in places_in_row(graph.block, centre, row):
-            if has_routes:
-                near = closeness(place, other, pose, same_way)
-                travel_m, stops = travel_m + near * traffic[other, TRAVEL_M], stops + near * traffic[other, STOPS]
-                first += near * traffic[other, LOG_SPEED]
-                second += near * traffic[other, LOG_SPEED_SQUARED]
             east_m, north_m = place[other, EAST] - pose[0], place[other, NORTH] - pose[1]
             ahead = graph.time_sign * (east_m * pose[2] + north_m * pose[3]) / spacing_m
             if not 0.3 < ahead < 3:
@@ -150,9 +154,36 @@ def explore(graph: RouteGraph, node: int, dynamics: RouteDynamics) -> None:
         weight[edge] += weight[edge - 1]
     for edge in range(EDGES):
         graph.cumulative[node, edge] = weight[edge] / weight[-1] if weight[edge] < weight[-1] else 1
+
+
+@inlined
+def _find_habits(graph: RouteGraph, node: int, dynamics: RouteDynamics) -> None:
+    """How the passes around a node went."""
+    place, traffic, spacing_m, habits = graph.place, graph.traffic, graph.spacing_m, graph.habits[node]
+    pose, way = pose_of(place, node), 1 - 2 * (node & 1)
+    along_m, across_m = graph.smoothing.along_m, graph.smoothing.across_m
+    same_way = Smoothing(along_m, across_m, 0.02, 0.0, 0.0, 0.0)
+    either_way = Smoothing(along_m, across_m, 1.0, 0.0, 0.0, 0.0)
+    travel_m = either_m = first = second = stops = abreast_m = aside_m2 = 0.0
+    centre = block_at(pose[0], pose[1], spacing_m)
+    for row in range(-1, 2) if len(traffic) else range(0):
+        for other in places_in_row(graph.block, centre, row):
+            near = closeness(place, other, pose, same_way)
+            travel_m, stops = travel_m + near * traffic[other, TRAVEL_M], stops + near * traffic[other, STOPS]
+            first += near * traffic[other, LOG_SPEED]
+            second += near * traffic[other, LOG_SPEED_SQUARED]
+            either_m += closeness(place, other, pose, either_way) * traffic[other, TRAVEL_M]
+            line_east, line_north = pose[2] + way * place[other, TO_EAST], pose[3] + way * place[other, TO_NORTH]
+            length = np.sqrt(line_east**2 + line_north**2)
+            if length > _ALONGSIDE:
+                east_m, north_m = (place[other, EAST] - pose[0]) / length, (place[other, NORTH] - pose[1]) / length
+                ahead_m, right_m = east_m * line_east + north_m * line_north, east_m * line_north - north_m * line_east
+                away = (ahead_m / (1.5 * spacing_m)) ** 2 + (right_m / (dynamics.centre_widths * across_m)) ** 2
+                share_m = traffic[other, TRAVEL_M] * np.exp(-0.5 * away)
+                abreast_m, aside_m2 = abreast_m + share_m, aside_m2 + share_m * right_m
     # The speeds here, drawn toward the whole map's by as much as passes differ and few came this way.
     passes, (usual, variance), worth = (
-        travel_m / (2 * graph.smoothing.along_m),
+        travel_m / (2 * along_m),
         graph.usual,
         dynamics.usual_spread_passes,
     )
@@ -163,4 +194,5 @@ def explore(graph: RouteGraph, node: int, dynamics: RouteDynamics) -> None:
         (passes * own_variance + 2 * worth * variance) / (passes + worth) + dynamics.speed_spread**2
     )
     habits[STOPS_PER_M] = stops / (travel_m + spacing_m)
-    graph.known[node] = True
+    habits[CENTRE_M] = aside_m2 / (abreast_m + 1e-9)
+    habits[WRONG_WAY] = (node & 1) * (1 - np.exp(-either_m / (2 * along_m * dynamics.one_way_passes)))

@@ -6,20 +6,23 @@ import numpy as np
 from numpy import float32 as f32
 
 from cellfix.compiled import inlined, kernel
+from cellfix.maps.radio.fading import foretell
 from cellfix.maps.radio.field import CHANCE, MEAN_DBM, PRIOR_SCANS, VARIANCE_DB2, Scan, expect, unsurveyed
 from cellfix.maps.radio.layer import NO_POWER, Table
 from cellfix.maps.radio.scans import Numbers
 from cellfix.tracking import params
-from cellfix.tracking.particles import EAST_MPS, NORTH_MPS
+from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS
 from cellfix.tracking.sensors.radio_map.reader import MapReader, Spots
 from cellfix.tracking.vector_math import Column, exp, log
 
-OFFSET_DB, OFFSET_DB2, RESIDUALS = range(3)  # own rows: the receiver's offset and its variance; then a row per cell
-OWN_ROWS = RESIDUALS + params.RADIO_TRACKED_CELLS
+OFFSET_DB, OFFSET_DB2, RESIDUALS = range(3)  # own rows: the receiver's offset and its variance; then rows for each cell
+ROWS_PER_CELL = 3  # its last residual, and the mean and variance of that residual's slow part
+OWN_ROWS = RESIDUALS + ROWS_PER_CELL * params.RADIO_TRACKED_CELLS
 POWER, DETECTION_WEIGHT = range(2)  # columns of `reports`
-FIRST, END, ROW, KEPT, SHAPE_WEIGHT, LEVEL_WEIGHT, OUTLIER_SHARE = range(7)  # columns of `cells`
+FIRST, END, ROW, OWN_S, TRAVEL_M, GAP_S, SHAPE_WEIGHT, LEVEL_WEIGHT, OUTLIER_SHARE = range(9)  # columns of `cells`
 _FIT, _RESIDUAL, _VARIANCE = range(3)
 _UNSURVEYED_CELL_SHARE = 0.85
+_UNSURVEYED_FRESH_SHARE = 0.5  # of the variance of a cell that was heard lately
 
 
 class Heard(NamedTuple):
@@ -27,7 +30,7 @@ class Heard(NamedTuple):
 
     scan: Scan
     reports: Table
-    cells: Table  # ROW holds each particle's last residual of the cell, of which KEPT is expected to remain
+    cells: Table  # ROW is the cell's first own row. Since then a particle has gone TRAVEL_M, and OWN_S at its speed
     silence_weight: float
 
 
@@ -90,14 +93,26 @@ def _fit_spots(
 
 
 def weigh_scan(
-    reader: MapReader, spots: Spots, own: Column, weight: Column, log_likelihood: Column, heard: Heard, freedom: float
+    reader: MapReader,
+    spots: Spots,
+    own: Column,
+    speed_mps: Column,
+    weight: Column,
+    log_likelihood: Column,
+    heard: Heard,
+    model: params.ScanModel,
 ) -> Column:
     """Add each particle's log likelihood over that of unsurveyed ground, and update its `own` rows.
 
     Returns, for each cell, the mean by `weight` of that ratio for the cell alone.
     """
     radio, wide = reader.radio, unsurveyed(len(heard.reports))
-    scales = radio.smoothing.noise_db, radio.regional_smoothing.noise_db, radio.fading.cell_share, freedom
+    scales = (
+        radio.smoothing.noise_db,
+        radio.regional_smoothing.noise_db,
+        radio.fading.cell_share,
+        model.degrees_of_freedom,
+    )
     fits, silence = _fit_spots(spots, reader.heard, reader.tally, heard, wide, radio.transmitters.family, scales)
     return _weigh_particles(
         spots.of_particle,
@@ -106,8 +121,10 @@ def weigh_scan(
         heard.cells,
         heard.silence_weight,
         f32(scales[0] ** 2),
-        f32(freedom),
+        tuple(map(f32, radio.fading[:5])),
+        model,
         own,
+        speed_mps,
         weight,
         log_likelihood,
     )
@@ -121,12 +138,16 @@ def _weigh_particles(
     cells: Table,
     silence_weight: float,
     noise: f32,
-    freedom: f32,
+    fading: tuple[f32, ...],
+    model: params.ScanModel,
     own: Column,
+    speed_mps: Column,
     weight: Column,
     log_likelihood: Column,
 ) -> Column:
-    count = len(spot)
+    count, freedom = len(spot), f32(model.degrees_of_freedom)
+    cell_share, fast_share, parked, fast_m, slow_m = fading
+    fast_m, slow_m = fast_m * f32(model.fading_lengths), slow_m * f32(model.fading_lengths)
     offset, offset_variance = own[OFFSET_DB], own[OFFSET_DB2]
     fit, residual, variance, ratios = (
         np.empty(count, f32),
@@ -137,9 +158,12 @@ def _weigh_particles(
     for i in range(count):
         log_likelihood[i] += f32(silence_weight) * silence[spot[i], 0]
     for cell in range(len(cells)):
-        kept, level_weight, outliers = cells[cell, KEPT], cells[cell, LEVEL_WEIGHT], cells[cell, OUTLIER_SHARE]
-        last = own[int(cells[cell, ROW])]
-        fresh_share = f32(1) - kept * kept
+        level_weight, outliers, row = cells[cell, LEVEL_WEIGHT], cells[cell, OUTLIER_SHARE], int(cells[cell, ROW])
+        own_s, travel_m = cells[cell, OWN_S], cells[cell, TRAVEL_M]
+        aged = cells[cell, GAP_S] / f32(model.shadowing_s)
+        last, slow, doubt = own[row], own[row + 1], own[row + 2]
+        usual = noise * (cell_share + (f32(1) - cell_share) / (cells[cell, END] - cells[cell, FIRST]))
+        fresh_share = f32(1) if travel_m > slow_m else f32(_UNSURVEYED_FRESH_SHARE)
         nowhere = fits[-1, _FIT, cell] + level_weight * _student(
             fits[-1, _RESIDUAL, cell] ** 2 * fresh_share, fits[-1, _VARIANCE, cell] * fresh_share, freedom
         )
@@ -151,12 +175,20 @@ def _weigh_particles(
             )
         mean_ratio = f32(0)
         for i in range(count):
-            # What the map does not know of a place changes more slowly than the fading does.
-            fresh = fresh_share * min(np.sqrt(np.sqrt(noise / variance[i])), f32(1)) if kept > 0 else f32(1)
-            own_kept = np.sqrt(f32(1) - fresh)
-            gain = (f32(1) - own_kept) * offset_variance[i]
-            innovation = residual[i] - own_kept * last[i] - (f32(1) - own_kept) * offset[i]
-            spread = variance[i] * fresh + (f32(1) - own_kept) * gain
+            gone_m = travel_m + own_s * speed_mps[i]
+            # What the map does not know of a place changes more slowly than the shadowing does.
+            known = min(np.sqrt(np.sqrt(usual / variance[i])), f32(1))
+            kept = exp(-min(known * gone_m / slow_m + aged, f32(30)))
+            fast = parked * exp(-min(gone_m / fast_m + aged, f32(30))), fast_share * usual
+            shadowing = kept, max(variance[i] - fast[1], f32(0.1) * usual)
+            mean, spread, covariance, before = foretell(
+                last[i] - offset[i], slow[i] - offset[i], doubt[i], fast, shadowing
+            )
+            gain, innovation = (f32(1) - kept) * offset_variance[i], residual[i] - offset[i] - mean
+            common = (f32(1) - kept) * gain
+            spread, covariance = spread + common, covariance + common
+            slow[i] += (f32(1) - kept) * (offset[i] - slow[i]) + covariance / spread * innovation
+            doubt[i] = max(before + common - covariance * covariance / spread, f32(0))
             level = level_weight * _student(innovation * innovation, spread, freedom)
             ratio = exp(min(fit[i] + level - nowhere, f32(60)))
             mixed = (f32(1) - outliers) * ratio + outliers
@@ -171,14 +203,26 @@ def _weigh_particles(
 
 
 @kernel
+def speeds_mps(state: Column) -> Column:
+    speed_mps, east_mps, north_mps, moving = (
+        np.empty(state.shape[1], f32),
+        state[EAST_MPS],
+        state[NORTH_MPS],
+        state[MOVING],
+    )
+    for i in range(len(speed_mps)):
+        speed_mps[i] = moving[i] * np.sqrt(east_mps[i] * east_mps[i] + north_mps[i] * north_mps[i])
+    return speed_mps
+
+
+@kernel
 def weigh_change(
-    state: Column, moving: Column, gap_s: float, travel_m: np.ndarray, log_odds: np.ndarray, log_likelihood: Column
+    speed_mps: Column, gap_s: float, travel_m: np.ndarray, log_odds: np.ndarray, log_likelihood: Column
 ) -> None:
     """Add `log_odds`, which are given at the distances `travel_m`, for how far each particle goes in the gap."""
-    for i in range(len(moving)):
-        gone_m = moving[i] * gap_s * np.sqrt(state[EAST_MPS, i] ** 2 + state[NORTH_MPS, i] ** 2)
-        total = log_odds[0]
-        for knot in range(1, len(travel_m)):
-            share = min(max((gone_m - travel_m[knot - 1]) / (travel_m[knot] - travel_m[knot - 1] + 1e-9), 0), 1)
-            total += share * (log_odds[knot] - log_odds[knot - 1])
-        log_likelihood[i] += total
+    log_likelihood += f32(log_odds[0])
+    for knot in range(1, len(travel_m)):
+        from_m, per_m = f32(travel_m[knot - 1]), f32(1 / (travel_m[knot] - travel_m[knot - 1] + 1e-9))
+        rise = f32(log_odds[knot] - log_odds[knot - 1])
+        for i in range(len(speed_mps)):
+            log_likelihood[i] += rise * min(max((f32(gap_s) * speed_mps[i] - from_m) * per_m, f32(0)), f32(1))

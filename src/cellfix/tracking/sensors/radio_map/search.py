@@ -43,7 +43,7 @@ def search_map(
     )
     own[OFFSET_DB2] = offset_db2
     for scan in scans:
-        weigh_scan(reader, reader.read(2 * places), own, np.zeros_like(fit), fit, scan, model.degrees_of_freedom)
+        weigh_scan(reader, reader.read(2 * places), own, np.zeros_like(fit), np.zeros_like(fit), fit, scan, model)
     usage = np.log(radio.traffic[places, TRAVEL_M] + 0.1 * radio.local.spacing_m) if len(radio.traffic) else 0
     normalise((params.RADIO_SEARCH_EXPONENT * fit + model.search_usage_exponent * usage).astype(f32), fit)
     places = places[np.searchsorted(np.cumsum(fit, dtype=float)[:-1], random.random(count))]

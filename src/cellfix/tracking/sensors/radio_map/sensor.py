@@ -17,12 +17,19 @@ from cellfix.tracking.findings import Finding
 from cellfix.tracking.measurements import Beam
 from cellfix.tracking.motion.route_following import RouteFollowing
 from cellfix.tracking.motion.route_graph import placing
-from cellfix.tracking.particles import EAST, MOVING, Particles, Summary, normalise
+from cellfix.tracking.particles import EAST, Particles, Summary, normalise
 from cellfix.tracking.parts import NO_HINTS, Evidence, Hints, Places, Sensor
 from cellfix.tracking.per_thread import shared_table
 from cellfix.tracking.sensors.radio_map.changes import NetworkChanges
 from cellfix.tracking.sensors.radio_map.history import Cell, History, Moment, Scans
-from cellfix.tracking.sensors.radio_map.likelihood import OFFSET_DB, OFFSET_DB2, OWN_ROWS, weigh_change, weigh_scan
+from cellfix.tracking.sensors.radio_map.likelihood import (
+    OFFSET_DB,
+    OFFSET_DB2,
+    OWN_ROWS,
+    speeds_mps,
+    weigh_change,
+    weigh_scan,
+)
 from cellfix.tracking.sensors.radio_map.reader import MapReader
 from cellfix.tracking.sensors.radio_map.search import search_map
 from cellfix.tracking.vector_math import Column
@@ -101,8 +108,9 @@ class RadioMapSensor(Sensor):
         self._rows, self._history = particles.add_rows(OWN_ROWS), History(self.radio, self._model)
         self._travelled_m = self._off_map_share = self._wrong_way_share = 0.0
         self._scans: Scans = {}
+        self._reports: list[NamedPower] = []
         self._by_bearing: set[Cell] = set()
-        self._count, self._bearing_s = 0, -math.inf
+        self._bearing_s = -math.inf
         self._weighed: Weighed | None = None
 
     def reframe(self, particles: Particles) -> None:
@@ -127,21 +135,23 @@ class RadioMapSensor(Sensor):
             power = NO_POWER if math.isnan(report.rsrp_dbm) else f32(max(report.rsrp_dbm, WEAKEST_DBM))
             report = NamedPower(report.time_s, name_of(report), float(power), self._gives_bearing(report))
         name, powers = report.name, self._scans.setdefault(report.name[:PCI], {})
-        powers[name], self._count = max(report.rsrp_dbm, powers.get(name, -math.inf)), self._count + 1
+        powers[name] = max(report.rsrp_dbm, powers.get(name, -math.inf))
         if report.by_bearing:
             self._by_bearing.add(name[:SSB])
             self._bearing_s = report.time_s
-        return Evidence(replay=(report,))
+        self._reports.append(report)
+        return Evidence(replay=())
 
     def started(self, particles: Particles, report: Beam | NamedPower) -> Evidence:
         return self.weigh(particles, report)
 
     def pending(self, particles: Particles) -> Column | None:
-        return self._weigh(particles).log_likelihood if self._scans else None
+        return self._weigh(particles).log_likelihood if self._fresh(particles) else None
 
     def before_step(self, particles: Particles, time_s: float) -> Iterator[Evidence]:
-        if self._scans:
+        if self._fresh(particles):
             yield self._close_scan(particles)
+        self._scans, self._reports, self._by_bearing, self._weighed = {}, [], set(), None
         travel_m = particles.predicted.speed_mps * (time_s - particles.time_s)
         self._travelled_m += travel_m
         self._unsurveyed_m += params.OFF_MAP_GROWTH * self._astray * travel_m
@@ -196,9 +206,14 @@ class RadioMapSensor(Sensor):
         """If so they judge whether the device is lost, and it is no worse off for leaving the map."""
         return particles.time_s - self._bearing_s < params.BEARINGS_LAPSE_S
 
+    def _fresh(self, particles: Particles) -> Scans:
+        """The gathered scans, less those that a logger has only repeated."""
+        held = self._history.is_held
+        return {key: powers for key, powers in self._scans.items() if not held(key, powers, particles.time_s)}
+
     def _weigh(self, particles: Particles) -> Weighed:
         state, model, fading, history = particles.state, self._model, self.radio.fading, self._history
-        stamp = self._count, float(state[EAST].sum())  # a fix at this time may have moved the particles
+        stamp = len(self._reports), float(state[EAST].sum())  # a fix at this time may have moved the particles
         if self._weighed and self._weighed.stamp == stamp:
             return self._weighed
         reader, now = shared_table(MapReader, self.radio), Moment(particles.time_s, self._travelled_m)
@@ -206,23 +221,24 @@ class RadioMapSensor(Sensor):
         spots = reader.read(reader.locate(state, nodes, self._placing, particles.time_sign))
         log_likelihood, own, rows = np.zeros(particles.count, f32), state[self._rows].copy(), history.rows()
         ratios: dict[Cell, float] = {}
-        for carrier, powers in self._scans.items():
+        scans, speed_mps = self._fresh(particles), speeds_mps(state)
+        for carrier, powers in scans.items():
             heard, cells = history.describe(
                 powers, now, rows, self._changes.outlier_shares, self._offset_db, self._by_bearing
             )
-            fits = weigh_scan(reader, spots, own, particles.weight, log_likelihood, heard, model.degrees_of_freedom)
+            fits = weigh_scan(reader, spots, own, speed_mps, particles.weight, log_likelihood, heard, model)
             ratios |= zip(cells, fits.tolist(), strict=True)
             if change := history.change(carrier, powers, now):
                 log_odds = (
                     model.change_exponent * fading.change_log_odds[np.searchsorted(fading.change_edges_db, change[1])]
                 )
-                weigh_change(state, state[MOVING], change[0], fading.travel_m, log_odds, log_likelihood)
-        novelty = max(
-            history.novelty(name, now, history.detection_m) for powers in self._scans.values() for name in powers
-        )
+                weigh_change(speed_mps, change[0], fading.travel_m, log_odds, log_likelihood)
+        novelty = max(history.novelty(name, now, history.detection_m) for powers in scans.values() for name in powers)
         off_map = (spots.of_particle < spots.squares).astype(f32)
         if len(self.radio.traffic):
-            log_likelihood -= f32(model.wrong_way_penalty * self._keeps_way * novelty) * _wrong_way(nodes)
+            log_likelihood -= f32(model.wrong_way_penalty * self._keeps_way * novelty) * self._motion.wrong_way(
+                particles
+            )
         if self._has_bearings(particles):
             # Any surveyed place beats the vague model of the rest, which would draw the cloud back to the survey.
             on_fit, off_fit = (_mean_fit(log_likelihood, particles.weight * side) for side in (1 - off_map, off_map))
@@ -251,11 +267,12 @@ class RadioMapSensor(Sensor):
         settling = novelty * (1 - self._off_map_share) / params.OFFSET_SETTLING_SCANS
         self._settled_offset_db += settling * (self._offset_db - self._settled_offset_db)
         self._changes.note(weighed.ratios, novelty * (1 - self._off_map_share))
-        self._history.record(self._scans, now, weighed.rows)
-        self._last_scans, self._scans, self._by_bearing, self._count, self._weighed = self._scans, {}, set(), 0, None
+        self._last_scans = self._fresh(particles)
+        self._history.record(self._last_scans, now, weighed.rows)
+        replay = [report for report in self._reports if report.name[:PCI] in self._last_scans]
         if self._has_bearings(particles):
             self._unsurveyed_m = 0.0
-            return Evidence(replay=())
+            return Evidence(replay=replay)
         off_map_log_odds = model.off_route_log_odds * novelty * (2 * self._off_map_share - 1)
         lost_log_odds = max(model.lost_margin * novelty - over_chance, off_map_log_odds)
-        return Evidence("", min(lost_log_odds, params.MOST_LOST_LOG_ODDS_PER_SCAN), replay=())
+        return Evidence("", min(lost_log_odds, params.MOST_LOST_LOG_ODDS_PER_SCAN), replay=replay)
