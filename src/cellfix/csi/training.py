@@ -141,10 +141,11 @@ class _Run:
             budget_samples, budget_s = DEFAULT_PASSES * count, 60 * DEFAULT_MINUTES
         budget_s = share * max(budget_s - spent_s, min(budget_s, 1.0))
         lessons = self._lessons(self.standing.samples_seen, budget_samples)
+        ahead = self.network.prepares_ahead or self.device.type == "cuda"
         with (
             memory_kept(),
             side_by_side(self.shards) as share_out,
-            closing(made_ahead(lessons) if self.network.prepares_ahead else lessons) as lessons,
+            closing(made_ahead(lessons) if ahead else lessons) as lessons,
         ):
             self._spend(lessons, share_out, budget_samples, budget_s, checkpoint, report)
         costs = [check.cost for check in self.standing.history]
