@@ -75,7 +75,9 @@ def run_network(name: str, seed: int, arguments: argparse.Namespace, training: D
         limit = {"epochs": arguments.epochs, "minutes": arguments.minutes}
         options = FULL_SIZE.get(name, {}) if arguments.full_size else {}
         scores_file.unlink(missing_ok=True)
-        recipe = Recipe(network=name, options=options, impairments=None, seed=seed, **limit)
+        recipe = Recipe(
+            network=name, options=options, impairments=None, seed=seed, batch_size=arguments.batch_size, **limit
+        )
         train(training, recipe, checkpoint=checkpoint).save(model_file)
         checkpoint.unlink()
     model = load_model(model_file)
@@ -170,6 +172,8 @@ def main() -> None:
     budget.add_argument("--epochs", type=int)
     budget.add_argument("--paper", dest="epochs", action="store_const", const=PAPER_EPOCHS)
     parser.add_argument("--full-size", action="store_true", help="full-width attention and SegNet, which need a GPU")
+    parser.add_argument("--batch-size", type=int, help="a GPU is quicker with more than the networks' own")
+    parser.add_argument("--only", choices=LABELS, help="train and score this one, so that several can share a GPU")
     parser.add_argument("--positions", type=int, help="to train on; by default, enough for each to be seen once")
     parser.add_argument("--test-positions", type=int, default=20_000)
     parser.add_argument("--seeds", type=int, default=1, help="runs of CMANet, with and without the gain mask")
@@ -185,8 +189,10 @@ def main() -> None:
             run_network(name, seed, arguments, training, test)
             for seed in range(arguments.seeds if name in (MASKED, PLAIN) else 1)
         ]
-        for name in LABELS
+        for name in ([arguments.only] if arguments.only else LABELS)
     }
+    if arguments.only:
+        return
     results = {name: first for name, (first, *_) in runs.items()}
     draw_curves(results, figures)
     draw_maps(results, test, figures)
