@@ -148,7 +148,7 @@ def fit_fingerprints(
     typical_m = isotonic_regression([error_m[rows].mean() for rows in groups_of]).x + _LEAST_ERROR_M
     curve = np.array([[np.median(distance[rows]) for rows in groups_of], typical_m])
     tuned = replace(tuned, error_by_distance=curve, farthest=np.array(_STRANGE * np.percentile(distance, 99)))
-    return replace(tuned, factors=np.max([tuned._estimate(each).factors(held_m) for each in trials], axis=0))
+    return replace(tuned, factors=np.array([tuned._estimate(each).factors(held_m) for each in trials]).max(axis=0))
 
 
 def fit_guard(survey: Prints, survey_m: Floats, held: Prints, fixes_m: Floats) -> Fingerprints:

@@ -64,7 +64,7 @@ def map_from_log(devices: list[Reports], cells: Cells, source: str, arfcn: int =
     far = sightings.range_m > FARTHEST_CELL_M
     contradictions = [
         named(row, "position", f"heard {np.median(sightings.range_m[sightings.cell == row]) / 1000:.1f} km from it")
-        for row in np.setdiff1d(sightings.cell[far], sightings.cell[~far])
+        for row in np.setdiff1d(sightings.cell[far], sightings.cell[~far]).tolist()
     ]
     skipped[f"report more than {FARTHEST_CELL_M:g} m from its cell"] += int(far.sum())
     sightings = sightings[~far]
