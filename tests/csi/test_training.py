@@ -1,6 +1,7 @@
 import zipfile
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -67,9 +68,13 @@ def test_a_stopped_run_resumes_to_the_same_weights(train, recipe, free_space, tm
     assert resumed.weights != train(data, recipe(epochs=2, impairments={}, seed=1)).weights
 
 
-def test_minutes_end_the_run(train, recipe, free_space):
-    last = train(free_space(200), recipe(epochs=None, minutes=0.005)).description.history[-1]
-    assert 0.3 <= last.wall_s < 5
+def test_minutes_end_the_run(train, recipe, free_space, monkeypatch):
+    steps = []  # each takes a second, by the only clock that the loop sees
+    clock = SimpleNamespace(monotonic=steps.__len__, process_time=steps.__len__)
+    monkeypatch.setattr("cellfix.csi.training.time", clock)
+    monkeypatch.setattr("cellfix.csi.training._Run._step", lambda *lesson: steps.append(lesson))
+    last = train(free_space(200), recipe(epochs=None, minutes=0.25)).description.history[-1]
+    assert last.wall_s == len(steps) == 15
 
 
 def test_with_no_limit_a_small_set_stops_after_100_passes(train, recipe, free_space):
