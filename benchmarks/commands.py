@@ -5,6 +5,7 @@ A command's time runs from its start to its exit. A call's time leaves out Pytho
 """
 
 import argparse
+import re
 import shlex
 import sys
 import tempfile
@@ -19,8 +20,8 @@ from cellfix.formats.plain import write_survey
 from cellfix.simulation.synthetic import synthetic_surveys
 
 SIZES = {
-    "small": {"walks": 1, "seconds": 60, "gnbs": 1, "samples": 200},
-    "large": {"walks": 10, "seconds": 3600, "gnbs": 70, "samples": 20_000},
+    "small": {"walks": 1, "seconds": 60, "gnbs": 1, "samples": 200, "drive_s": 60, "places": 150},
+    "large": {"walks": 10, "seconds": 3600, "gnbs": 70, "samples": 20_000, "drive_s": 1800, "places": 15_000},
 }
 TOWN = "--cells cells.csv --beam-map a.map --buildings buildings.geojson"
 TRACK = "'beams.csv', 'cells.csv', 'a.map', fixes='fixes.csv', buildings='buildings.geojson'"
@@ -66,6 +67,29 @@ JOBS = {
         "from cellfix.workflows.report import report_files",
         "report_files('track.csv', 'report.html', truth='truth.csv', cells='cells.csv')",
     ),
+    "simulate, powers": (
+        "simulate -o macro --macro 300 --range 0.1 --walks 10 --duration {drive_s} --rate 1 --positions",
+        "from cellfix.simulation.scenario import *; from cellfix.simulation.synthetic import *; "
+        "from cellfix.workflows.simulate import *",
+        "write_scenario(simulate(synthetic_surveys(3, np.random.default_rng(0)), 10, "
+        "walk=WalkSettings(duration_s={drive_s}, rate_hz=1), radio=RadioSettings(range_m=0.1), "
+        "macro=MacroSettings(spacing_m=300)), 'macro-again', True)",
+    ),
+    "calibrate, radio map": (
+        "calibrate macro/beams.csv -o radio.map",
+        "from cellfix import calibrate",
+        "calibrate('macro/beams.csv')",
+    ),
+    "track, radio map": (
+        "track macro/beams.csv --beam-map radio.map -o radio.csv",
+        "from cellfix import track, write_track",
+        "write_track(track('macro/beams.csv', beam_map='radio.map'), 'again.csv')",
+    ),
+    "csi plan": (
+        "csi plan hall/site.json -n {places} -o plan.csv",
+        "from cellfix.workflows.csi_plan import plan_site; from cellfix.site.stations import read_site",
+        "plan_site(read_site('hall/site.json'), places={places})",
+    ),
     "csi simulate": (
         "csi simulate site.json -n {samples} -o traced.h5",
         "from cellfix.workflows.csi_simulate import simulate_csi",
@@ -100,6 +124,11 @@ def prepare(name, folder, size):
             write_survey(survey, folder / "gnbs.csv")
             parts.append(pl.read_csv(folder / "gnbs.csv"))
         pl.concat(parts).write_csv(folder / "gnbs.csv")
+    elif name == "csi plan":
+        from csi_own_hall import write_sites
+
+        (folder / "hall").mkdir()
+        write_sites(folder / "hall", np.random.default_rng(0))
     elif name == "csi simulate":
         (folder / "site.json").write_bytes(SITE.read_bytes())
     elif name == "csi import":
@@ -122,13 +151,13 @@ def run_job(name, folder, size):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--only", default="", help="the jobs whose names start so: csi needs no others before it")
+    parser.add_argument("--only", default="", help="a pattern for the jobs' names: csi needs no others before it")
     arguments = parser.parse_args()
     sizes = arguments.sizes
     print(f"`cellfix --help`: {min(measure([*CELLFIX, '--help'])[0] for _ in range(3)):.2f} s\n")
     print("| Job |", *(f"Command, {size} | Call, {size} |" for size in sizes), "\n|---|" + "---|---|" * len(sizes))
     with tempfile.TemporaryDirectory() as work:
-        for name in (name for name in JOBS if name.startswith(arguments.only)):
+        for name in (name for name in JOBS if re.search(arguments.only, name)):
             cells = []
             for size in sizes:
                 Path(work, size).mkdir(exist_ok=True)
