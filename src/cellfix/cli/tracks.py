@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,6 +12,7 @@ from cellfix.cli import options as shared
 from cellfix.cli.console import print_skipped, progress_bar, warn
 from cellfix.errors import InputError
 from cellfix.formats.outputs import TRACK
+from cellfix.workflows.executor import collect_seldom
 
 app = typer.Typer()
 
@@ -62,6 +62,7 @@ def track(
     crs: shared.Crs = None,
 ) -> None:
     """Turn beam logs and fixes into a track."""
+    collect_seldom()
     from cellfix.formats.tracks import write_track
     from cellfix.workflows import track as workflow
 
@@ -123,8 +124,9 @@ def live(
     crs: shared.Crs = None,
 ) -> None:
     """Track CSV, JSON Lines or SCAT text from standard input, as it arrives."""
+    collect_seldom()
     from cellfix.formats.stream.reader import StreamReader
-    from cellfix.formats.stream.writers import NmeaWriter, json_line, local_json_line
+    from cellfix.formats.stream.writers import LineSink, NmeaWriter, json_line, local_json_line
     from cellfix.tracking.tracker import Tracker
     from cellfix.workflows.inputs import load_site
     from cellfix.workflows.live import SiteFrame, follow
@@ -137,18 +139,28 @@ def live(
     to_text = NmeaWriter(device, reader.dropped) if output_format == "nmea" else json_line
     # Polars installs a handler that restarts a waiting read, so that Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    written, frame = (
-        0,
-        SiteFrame(reader.dropped, allowed=output_format == "jsonl" and not (cells or beam_map or buildings)),
-    )
+    frame = SiteFrame(reader.dropped, allowed=output_format == "jsonl" and not (cells or beam_map or buildings))
+    sink, last, line = LineSink(sys.stdout.fileno()), None, ""
+
+    def read_some(size: int) -> bytes:
+        sink.flush()
+        return os.read(sys.stdin.fileno(), size)
+
     try:
-        wanted = (pair for pair in reader.read(partial(os.read, sys.stdin.fileno())) if device in (None, pair[0]))
-        for name, fix in follow(frame.admit(wanted), blank, reader.dropped, idle, warn):
-            line = local_json_line(name, fix, frame.height_m(name)) if frame.in_use else to_text(name, fix)
-            written += os.write(sys.stdout.fileno(), line.encode())
+        arrivals = reader.read(read_some)
+        wanted = arrivals if device is None else (pair for pair in arrivals if pair[0] == device)
+        try:
+            for name, fix in follow(frame.admit(wanted), blank, reader.dropped, idle, warn):
+                if frame.in_use:
+                    line = local_json_line(name, fix, frame.height_m(name))
+                elif fix is not last or to_text is not json_line:
+                    line, last = to_text(name, fix), fix
+                sink.write(line)
+        finally:
+            sink.flush()
     except KeyboardInterrupt, BrokenPipeError:
         return
     finally:
         print_skipped(+reader.dropped)
-    if not written:
+    if not sink.written:
         raise InputError("the input ended without giving one position")

@@ -1,5 +1,6 @@
 """Running one work function over many jobs, on local cores or on a Ray cluster."""
 
+import gc
 import logging
 import os
 import threading
@@ -23,6 +24,11 @@ def core_count() -> int:
     return joblib.cpu_count()
 
 
+def collect_seldom() -> None:
+    """For a process of our own. A full garbage collection sweeps all of Numba's objects, and finds next to none."""
+    gc.set_threshold(50_000)
+
+
 def run_jobs[Result](
     function: Callable[..., Result],
     jobs: Iterable[tuple[Any, ...]],
@@ -41,7 +47,7 @@ def run_jobs[Result](
     import joblib
 
     # Arrays are copied: mapped ones would be read-only, and Numba would compile everything again for them.
-    pool = {"backend": "loky", "max_nbytes": None, "initializer": _end_with, "initargs": (os.getpid(),)}
+    pool = {"backend": "loky", "max_nbytes": None, "initializer": _start_worker, "initargs": (os.getpid(),)}
     parallel = joblib.Parallel(
         workers or core_count(),
         return_as="generator",
@@ -55,8 +61,9 @@ def run_jobs[Result](
         raise RunError(_WORKER_DIED) from None
 
 
-def _end_with(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """A parent that is killed outright cannot stop its workers, so they watch it."""
+    collect_seldom()
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -4,6 +4,7 @@ import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from statistics import median
 
 from cellfix.errors import InputError
@@ -17,14 +18,15 @@ IDLE_S = 600.0
 MAX_DEVICES = 2500
 TOO_MANY = f"line of a new device, past the limit of {MAX_DEVICES:,} at once; lower --idle, or split the stream"
 _LEAP_S = 10.0
+_transmitter = attrgetter("pci", "ssb", "arfcn", "rat", "cell_id")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Device:
     tracker: Tracker
     time_s: float = -math.inf
     last_place: tuple[float, float] | None = None
-    heard: set[Beam | str] = field(default_factory=set)  # the transmitters and receivers at time_s
+    heard: set[tuple | str] = field(default_factory=set)  # the transmitters and receivers at time_s
     # Kept until the next line bears out a leap in time; one wrong time must not make all that follow late.
     before_leap: _Device | None = None
 
@@ -97,7 +99,7 @@ def follow(
             continue
         if measurement.time_s > device.time_s:
             device.heard.clear()
-        origin = measurement._replace(rsrp_dbm=0) if isinstance(measurement, Beam) else measurement.source
+        origin = _transmitter(measurement) if isinstance(measurement, Beam) else measurement.source
         if origin in device.heard:
             skipped[REPEAT if isinstance(measurement, Beam) else "repeats the time of a fix"] += 1
             continue
@@ -112,8 +114,8 @@ def follow(
         device.time_s, device.before_leap = measurement.time_s, before_leap
         devices[name] = device
         devices.move_to_end(name)
-        if device.tracker.skipped:
-            skipped.update(device.tracker.skipped)
-            device.tracker.skipped.clear()
+        if left_out := device.tracker.skipped:
+            skipped.update(left_out)
+            left_out.clear()
         if fix:
             yield name, fix

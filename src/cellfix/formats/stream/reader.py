@@ -6,11 +6,11 @@ The lines that have arrived are decoded together, by the code that decodes files
 import codecs
 import csv
 import json
-import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,9 +40,9 @@ OWN = "own"  # the source of positions that stand in a radio log
 MALFORMED = "malformed line"
 BUFFERED = "SCAT's packets arrive in bursts, so their times are estimates; run it with PYTHONUNBUFFERED=1"
 _PATH = Path("standard input")
-_READ_BYTES = 2**18
+_READ_BYTES = 2**20
 _LONGEST_NAME = 200
-_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*")
+_NUMBER = r"^\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*$"
 _BURST_PACKETS = 4
 _LONGEST_SCAT_STEP_S = 1.0
 
@@ -74,18 +74,17 @@ class StreamReader:
     def read(self, read_some: Callable[[int], bytes]) -> Iterator[tuple[str, Measurement]]:
         """Each measurement with its device, once its line is there. `read_some` waits only while nothing has come."""
         for lines in self._arrivals(read_some):
-            for _, device, measurement in sorted(self._decode(lines), key=itemgetter(0)):
-                if len(device) > _LONGEST_NAME:
-                    self.dropped[f"{MALFORMED}: the device's name is too long"] += 1
-                else:
-                    yield device, measurement
+            found = sorted(self._decode(lines), key=itemgetter(0))
+            named = [each[1:] for each in found if len(each[1]) <= _LONGEST_NAME]
+            self.dropped[f"{MALFORMED}: the device's name is too long"] += len(found) - len(named)
+            yield from named
 
     def _arrivals(self, read_some: Callable[[int], bytes]) -> Iterator[list[str]]:
         decoder, rest = codecs.getincrementaldecoder(self.options.encoding_of(_PATH))("replace"), ""
         while True:
             chunk = read_some(_READ_BYTES)
             try:
-                *lines, rest = re.split(r"\r\n?|\n", rest + (decoder.decode(chunk) if chunk else "\n"))
+                *lines, rest = (rest + (decoder.decode(chunk) if chunk else "\n")).replace("\r", "\n").split("\n")
             except UnicodeError as fault:
                 raise InputError(f"{_PATH}: it is not in the encoding that --encoding names ({fault})") from None
             rest = rest[: MAX_LINE_CHARACTERS + 1]
@@ -119,11 +118,9 @@ class StreamReader:
             if kind := self._table_kind if keys is None else self._json_kind(keys):
                 # Senders may differ in how they write the time, as the rows of one file do not.
                 clock = kind.header.columns["time"]
-                alike = defaultdict(list)
-                for row in rows:
-                    alike[bool(_NUMBER.fullmatch(row[1][clock] or ""))].append(row)
-                for each in alike.values():
-                    yield from self._sound_rows(kind, each)
+                numeric = pl.Series([cells[clock] or "" for _, cells in rows], dtype=pl.String).str.contains(_NUMBER)
+                for wanted in numeric.unique(maintain_order=True):
+                    yield from self._sound_rows(kind, list(compress(rows, (numeric == wanted).to_list())))
             else:
                 self.dropped["line with no time, or with no cell or position"] += len(rows)
 
@@ -188,7 +185,8 @@ class StreamReader:
             rows.dropped[NO_CELL] -= len(found)
         self.dropped.update(rows.dropped)
         columns = frame.with_columns(rat=pl.Series(RATS).gather(frame["rat"])).select(LINE, "device", *Beam._fields)
-        return found + [(row[0], row[1], Beam._make(row[2:])) for row in columns.rows()]
+        numbers, devices, *fields = (column.to_list() for column in columns)
+        return found + list(zip(numbers, devices, map(Beam, *fields, strict=True), strict=True))
 
     def _scat_reports(self, lines: list[tuple[int, str]]) -> Iterator[Numbered]:
         """SCAT prints no times. A packet is timed by its arrival; those of a burst share out the wait for it."""
@@ -209,7 +207,11 @@ class StreamReader:
 
 
 def _cells(line: str, kind: _Kind) -> list[str]:
-    cells, width = next(csv.reader([line], delimiter=kind.separator, strict=True)), len(kind.header.cells)
+    cells, width = line.split(kind.separator), len(kind.header.cells)
+    if '"' in line:
+        cells = next(csv.reader([line], delimiter=kind.separator, strict=True))
+    if len(cells) == width > 1:
+        return cells
     if len(cells) == 1 or ("".join(cells[width:]) and not ends_in_list(kind.header)):
         raise ValueError("the row and the header differ in length")
     return cells + [""] * (width - len(cells))

@@ -1,9 +1,10 @@
 """Fixes as lines: JSON Lines, or NMEA 0183 as gpsd reads it."""
 
 import json
+import os
 from collections import Counter
 from datetime import UTC, datetime
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import xor
 
 from cellfix.formats.csi.local_tracks import SITE_FRAME
@@ -17,13 +18,39 @@ _NMEA_STATUS = {"tracking": ("A", "A", 1), "coasting": ("A", "E", 6), "lost": ("
 # A template is several times quicker than encoding a dictionary for every line.
 _JSON_FORMATS = {"lat": "%.8f", "lon": "%.8f", "status": '"%s"'}
 _JSON_FIELDS = ", ".join(f'"{name}": {_JSON_FORMATS.get(name, "%.3f")}' for name in Fix._fields[1:])
-_JSON_LINE = '{"device": %s, "time": "%sZ", ' + _JSON_FIELDS + "}\n"
+_JSON_REST = '.%06dZ", ' + _JSON_FIELDS + "}\n"
+_MOST_WAITING = 64
+
+
+class LineSink:
+    """Writes lines a few at a time. Flush it before waiting for input, so that no answer waits too."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._waiting: list[str] = []
+        self.written = 0  # bytes
+
+    def write(self, line: str) -> None:
+        self._waiting.append(line)
+        if len(self._waiting) == _MOST_WAITING:
+            self.flush()
+
+    def flush(self) -> None:
+        left, self._waiting = "".join(self._waiting).encode(), []
+        self.written += len(left)
+        while left:
+            left = left[os.write(self._descriptor, left) :]
 
 
 def json_line(device: str, fix: Fix) -> str:
     """The columns of a track, rounded as in its file."""
-    stamp = datetime.fromtimestamp(fix.time_s, UTC).isoformat(timespec="microseconds")[:-6]
-    return _JSON_LINE % (json.dumps(device), stamp, *fix[1:])
+    second, microseconds = divmod(round(fix.time_s * 1e6), 1_000_000)
+    return _line_start(device, second) + _JSON_REST % (microseconds, *fix[1:])
+
+
+@lru_cache(maxsize=256)
+def _line_start(device: str, second: int) -> str:
+    return f'{{"device": {json.dumps(device)}, "time": "{datetime.fromtimestamp(second, UTC).isoformat()[:-6]}'
 
 
 def local_json_line(device: str, fix: Fix, z_m: float | None) -> str:
