@@ -23,7 +23,7 @@ PARTS = {  # the trial in which it should matter most, and the parameters that s
     "Sector edges": ("open", {"SECTOR_DECORRELATION_M": NEVER}),
     "Learning how sharp they are": ("open", {"MOST_EDGE_LOG_ODDS": 0.0}),
     "Stops from unchanging beams": ("field", {"STOP_EXPONENT": 0.0}),
-    "Sites heard": ("field", {"DETECTION_DECORRELATION_M": NEVER}),
+    "Sites heard": ("field", {"DETECTION_DECORRELATION_M": NEVER, "NEW_SITE_EXPONENT": 0.0}),
     "Sites silent": ("canyon", {"SILENCE_DECORRELATION_M": NEVER}),
     "Sites switched off": ("off-air", {"OFF_AIR_ODDS": 0.0}),
     "Keeping out of buildings": ("poor-gnss-alone", {"INDOOR_PENALTY_PER_S": 0.0, "COVERED_PENALTY_PER_S": 0.0}),

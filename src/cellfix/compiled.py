@@ -27,7 +27,16 @@ borrowing: Any = njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)  # type: 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a hot loop on first use, and keep the result on disk if there is anywhere to."""
-    dispatcher: Any = njit(**_OPTIONS, nogil=True)(function)
+    return _cached(function)
+
+
+def borrowing_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that makes no arrays, and calls none of NumPy's array functions. It compiles in a third of the time."""
+    return _cached(function, _nrt=False)
+
+
+def _cached(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher: Any = njit(**_OPTIONS, **options, nogil=True)(function)
     for open_cache in (_Cache, _temporary_cache):
         with suppress(RuntimeError, OSError):
             dispatcher._cache = open_cache(function)

@@ -28,6 +28,8 @@ FRAME = LocalFrame(42.35, -71.08)
 def test_both_beam_sensors_agree_with_a_grid_filter(town, tempered, monkeypatch):
     """The grid takes each report's exponents from the default sensor, and works out the likelihood itself."""
     monkeypatch.setattr(params, "WRONG_START_SHARE", 0)
+    monkeypatch.setattr(params, "WEIGHED_AT_ONCE", 0)
+    monkeypatch.setattr(params, "STRIDE_M", (0.7, 0.7))  # a step at each time, as the grid takes
     random = np.random.default_rng(1)
     places_m, azimuths_deg = np.array([[-30.0, 5], [10, -40]]), np.array([80.0, 350])
     lat, lon = FRAME.to_geodetic(*places_m.T)

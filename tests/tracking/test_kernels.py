@@ -5,15 +5,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from cellfix.compiled import inlined
 from cellfix.site.buildings import Buildings
 from cellfix.site.frame import LocalFrame
-from cellfix.tracking import vector_math
 from cellfix.tracking.ground import OPEN_SKY_M, SIDE, SIGHT_ANGLES, sight_lines, squares
 from cellfix.tracking.motion.kernels import align
 from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS, Particles, draw
+from cellfix.tracking.vector_math import bearing_turns, exp, log, normal_pair, unit_vector
 from cellfix.tracking.world import World, ground_around
 
 f32 = np.float32
+
+
+def callable_from_python(function):
+    return inlined(function.py_func)
+
+
+exp, log, bearing_turns, normal_pair, unit_vector = map(
+    callable_from_python, (exp, log, bearing_turns, normal_pair, unit_vector)
+)
 
 
 def blank_cloud(count):
@@ -23,15 +33,13 @@ def blank_cloud(count):
 def test_fast_functions_agree_with_numpy():
     random = np.random.default_rng(0)
     for power, east, north in random.uniform(-40, 40, (2000, 3)).astype(f32):
-        assert vector_math.exp(power) == pytest.approx(np.exp(float(power)), rel=2e-5)
-        assert vector_math.log(np.exp(power)) == pytest.approx(power, abs=2e-5)
-        assert 360 * vector_math.bearing_turns(east, north) == pytest.approx(
-            np.degrees(np.arctan2(east, north)), abs=0.01
-        )
+        assert exp(power) == pytest.approx(np.exp(float(power)), rel=2e-5)
+        assert log(np.exp(power)) == pytest.approx(power, abs=2e-5)
+        assert 360 * bearing_turns(east, north) == pytest.approx(np.degrees(np.arctan2(east, north)), abs=0.01)
 
 
 def test_normal_draws_are_normal_and_independent():
-    pairs = np.array([vector_math.normal_pair(12345, 2 * i) for i in range(40_000)])
+    pairs = np.array([normal_pair(12345, 2 * i) for i in range(40_000)])
     assert stats.kstest(pairs.ravel(), "norm").pvalue > 0.01
     for values in (pairs, pairs**2):
         assert np.abs(np.corrcoef([*values[1:].T, *values[:-1].T]) - np.eye(4)).max() < 0.02
@@ -79,7 +87,7 @@ def test_rasters_agree_with_shapely():
 @given(st.floats(-3, 3, width=32))
 def test_a_unit_vector_points_along_its_bearing(turns):
     expected = np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)
-    assert vector_math.unit_vector(f32(turns)) == pytest.approx(expected, abs=4e-5)
+    assert unit_vector(f32(turns)) == pytest.approx(expected, abs=4e-5)
 
 
 def test_aligning_turns_a_share_of_the_moving_particles_that_nearly_follow_the_street():
@@ -87,7 +95,7 @@ def test_aligning_turns_a_share_of_the_moving_particles_that_nearly_follow_the_s
     heading_deg = np.tile([200.0, 120, 20], 10_000)
     cloud.state[[EAST_MPS, NORTH_MPS]] = 2 * np.sin(np.radians(heading_deg)), 2 * np.cos(np.radians(heading_deg))
     cloud.state[MOVING] = heading_deg != 20
-    align(cloud.state, 0.25, street, 7)
+    align(cloud.state, 0.25, street, cloud.index, cloud.scratch, 7)
     velocity = cloud.state[NORTH_MPS] + 1j * cloud.state[EAST_MPS]
     turned = np.abs(np.angle(velocity, deg=True) % 360 - heading_deg) > 2
     assert np.abs(velocity) == pytest.approx(2, abs=1e-3)

@@ -138,7 +138,7 @@ def draws_from_one_angle_count_less_and_less(town):
 
 @part(TABLE_EXPONENT=1.0)
 def a_rare_beam_is_less_of_a_surprise_from_another_gnb(_):
-    return 1 / robust(np.array([[[0.97, 0.03, *[0] * 62]]]), flatten=True)[1, 0]
+    return 1 / robust(np.array([[[0.97, 0.03, *[0] * 62]]]).T, flatten=True)[1, 0]
 
 
 @part(SURVEY_WORTH_PANELS=NEVER)
@@ -194,7 +194,7 @@ def odds_after_detections(world, places_m, heard, rounds):
     return np.exp(particles.log_weight[0] - particles.log_weight[-1])
 
 
-@part(DETECTION_DECORRELATION_M=NEVER)
+@part(DETECTION_DECORRELATION_M=NEVER, NEW_SITE_EXPONENT=0.0)
 def a_site_that_is_heard_is_near(town):
     return odds_after_detections(World.of(panels((-30, 0)), town.map), [(250, 0), (0, 0)], [0], 1)
 

@@ -20,7 +20,7 @@ from cellfix.tracking.findings import Finding
 from cellfix.tracking.fixes import CLOCK_SLIPS_S, Fixes
 from cellfix.tracking.measurements import Beam, Fix, Measurement, Position
 from cellfix.tracking.model import Model
-from cellfix.tracking.rows import MAJOR, MINOR, RADIUS, SPEED, TIME, interpolate_rows, to_rows
+from cellfix.tracking.rows import MAJOR, MINOR, RADIUS, SPEED, TIME, interpolate_rows, steadied, to_rows
 from cellfix.tracking.smoothing import Knot, smooth, take_knot
 
 _CHUNK = 4096
@@ -103,7 +103,8 @@ def _clocks_late_s(model: Model, device: Device, seed: int) -> list[float]:
     reports = reports[slice(*np.searchsorted(reports.time_s, [from_s, from_s + params.CLOCK_CHECK_S]))]
     if not len(reports):
         return []
-    scales = replace(model.scales, particles=int(params.CLOCK_CHECK_PARTICLES * model.scales.particles))
+    count = int(params.CLOCK_CHECK_PARTICLES * model.scales.particles)
+    scales = replace(model.scales, particles=count, settled_share=1.0)
     # A rough first fix settles PCIs that several sites use, however late it is.
     first, at = long_enough[0], min(np.searchsorted(long_enough[0].time_s, from_s), len(long_enough[0]) - 1)
     start = Fixes(reports.time_s[:1], first.lat[[at]], first.lon[[at]], params.FAULT_SPREAD_M**2 * np.eye(2)[None])
@@ -138,7 +139,7 @@ def track_measurements(
         else:
             at_knots = feed.estimates(rows_s, at_knots=True)
             if len(knots := rows_of(_smoothed(tracker, at_knots, rows_s[-1]))):
-                parts.append(interpolate_rows(knots, rows_s[rows_s >= knots[0, TIME]]))
+                parts.append(interpolate_rows(steadied(knots), rows_s[rows_s >= knots[0, TIME]]))
         if spell_s[-1] < times_s[-1]:
             gap_s = spell_s[-1] + np.arange(1, params.STARTS_AFRESH_AFTER_S)
             parts.append(rows_of(feed.estimates(gap_s)))

@@ -32,7 +32,8 @@ def clock_late_s(rows: Floats, fixes: Fixes) -> float:
     cost = 3 * np.log1p(apart_m2 / variance_m2 / 4) + np.log(variance_m2 / (np.median(track_m2) + fix_m2))
     cost = np.minimum(cost, _MISFIT).mean(1)
     best, independent = cost.argmin(), len(within) / params.CLOCK_DECORRELATION_S
-    if (cost[len(cost) // 2] - cost[best]) * independent < params.CLOCK_LOG_ODDS or cost[best] > 0.75 * _MISFIT:
+    on_time = cost[np.abs(late_s) <= params.CLOCK_ERROR_S / 2].min()  # the track itself may lead or lag a little
+    if (on_time - cost[best]) * independent < params.CLOCK_LOG_ODDS or cost[best] > 0.75 * _MISFIT:
         return 0.0
     usual_s = np.array([sign * slip_s for slip_s in CLOCK_SLIPS_S for sign in (1, -1)], float)
     as_good = (np.interp(usual_s, late_s, cost) - cost[best]) * independent < params.USUAL_SLIP_LOG_ODDS

@@ -16,6 +16,8 @@ from cellfix.tracking.particles import EAST, NORTH, Particles, Summary
 from cellfix.tracking.parts import NO_HINTS, Evidence, Hints, Places, Sensor, skip
 from cellfix.tracking.vector_math import Column
 
+_BATCH = 528  # counts are whole vectors, and not a power of two, at which the rows would compete for the cache
+
 
 class Estimate(NamedTuple):
     """A fix that is still in metres."""
@@ -43,6 +45,8 @@ class Filter:
     _starts: int
     _scattered_s: float
     _challenge: float
+    _monitor: IntegrityMonitor
+    _radius_m: float | None  # to state, for the present summary and hints
 
     def __init__(self, model: Model, seed: int, time_sign: float = 1.0, record: bool = False) -> None:
         self.blank_model, self.seed, self._time_sign = model, check_seed(seed), time_sign
@@ -59,8 +63,9 @@ class Filter:
         if time_s - self._last_s > params.STARTS_AFRESH_AFTER_S:
             self._earlier_findings = self.findings()
             self._forget()
-        self._last_s = time_s
-        self.coast_to(time_s)
+        if time_s != self._last_s:
+            self._last_s = time_s
+            self.coast_to(time_s)
         reason, used = "measurement that no sensor takes", False
         for sensor in self.model.sensors:
             if sensor.takes(measurement):
@@ -74,24 +79,25 @@ class Filter:
     def coast_to(self, time_s: float) -> None:
         """Step through a gap a second at a time, the same way whether or not anyone looks."""
         if particles := self.particles:
-            while particles.time_s + 1 <= min(time_s, particles.updated_s + self.model.scales.gives_up_after_s):
+            while time_s >= particles.time_s + 1 <= particles.updated_s + self.model.scales.gives_up_after_s:
                 self._step_to(particles, particles.time_s + 1)
 
     def estimate(self, time_s: float) -> Estimate | None:
         """The device at a time no earlier than the last measurement's, or None if it has not been placed."""
         if (particles := self.particles) is None:
             return None
-        self.coast_to(time_s)
+        if time_s >= particles.time_s + 1:
+            self.coast_to(time_s)
         cloud, scales = self._summarise(particles), self.model.scales
-        ahead_s, silent_s = time_s - particles.time_s, time_s - particles.updated_s
-        hints = self.hints(particles)
-        radius_m = cloud.radius95_m * scales.live_radius * radius_factor(hints.correlation)
-        radius_m = math.hypot(radius_m, hints.unchecked_bias_m)
+        if self._radius_m is None:
+            hints = self.hints(particles)
+            radius_m = cloud.radius95_m * scales.live_radius * radius_factor(hints.correlation)
+            self._radius_m = math.hypot(radius_m, hints.unchecked_bias_m)
+        radius_m, ahead_s, silent_s = self._radius_m, time_s - particles.time_s, time_s - particles.updated_s
         if silent_s > scales.gives_up_after_s:
             radius_m, ahead_s = radius_m + ahead_s * scales.top_speed_mps, 0
         radius_m, status = self._monitor.assess(radius_m, silent_s, scales)
-        summary = Summary(*(cloud.after(ahead_s) if ahead_s else cloud)[:7], radius_m, *cloud[8:])
-        return Estimate(time_s, particles.frame, summary, status)
+        return Estimate(time_s, particles.frame, cloud.after(ahead_s, radius_m), status)
 
     def findings(self) -> list[Finding]:
         """What the parts have found so far."""
@@ -142,6 +148,7 @@ class Filter:
         self.model: Model = self.blank_model.copy_of(self.blank_model)
         self.particles = None
         self._summary: Summary | None = None
+        self._radius_m = None
         self._monitor, self._starts = IntegrityMonitor(), 0
         self._challenge = 0.0  # the weight that a sensor has asked for
 
@@ -149,19 +156,21 @@ class Filter:
         """Returns why the sensor did not use it, if so."""
         screened = sensor.screen(self.particles, measurement)
         evidence = screened if screened and not screened.restart else self._use(sensor, measurement, screened)
-        if self.particles and not evidence.skipped:
-            self.particles.updated_s = measurement.time_s
         self._note(evidence, measurement)
-        if self.particles and not (evidence.inert or (screened and screened.skipped)):
+        if (particles := self.particles) is None:
+            return evidence.skipped
+        if not evidence.skipped:
+            particles.updated_s = measurement.time_s
+        if (evidence.lost_log_odds or not evidence.inert) and not (screened and screened.skipped):
             if self._monitor.calls_for_search:
-                self._search(self.particles, sensor, measurement, 1.0)
+                self._search(particles, sensor, measurement, 1.0)
             elif weight := self._monitor.challenge() or self._challenge:
-                self._search(self.particles, sensor, measurement, min(weight, 0.4))
+                self._search(particles, sensor, measurement, min(weight, 0.4))
             self._challenge = 0.0
         return evidence.skipped
 
     def _use(self, sensor: Sensor, measurement: Any, evidence: Evidence | None) -> Evidence:
-        particles, time_s = self.particles, measurement.time_s
+        particles, time_s, self._radius_m = self.particles, measurement.time_s, None
         if evidence is None and particles and time_s - particles.updated_s <= self.model.scales.gives_up_after_s:
             if time_s - particles.time_s > sensor.stride_s:
                 self._step_to(particles, time_s)
@@ -192,6 +201,7 @@ class Filter:
     def _summarise(self, particles: Particles) -> Summary:
         if self._summary is None:
             self._summary = particles.summarise(self.log_weight(particles), self.model.scales.median_near_m)
+            self._radius_m = None
         return self._summary
 
     def _predict_as_it_stands(self, particles: Particles) -> None:
@@ -208,20 +218,19 @@ class Filter:
         if math.hypot(last.east_m, last.north_m) > model.scales.frame_reach_m:
             self.move_frame(particles, LocalFrame(*particles.frame.place(last.east_m, last.north_m)))
         count = self._count_for(last, time_s)
-        if particles.normalise() < model.scales.resample_below or count > particles.count:
-            particles.resample(model.motion.stops, count)
+        if particles.normalise() < model.scales.resample_below or not 0.5 < count / particles.count < 1.5:
+            particles.resample(model.motion.stops, count, model.scales.resample_exponent)
         model.motion.predict(particles, step_s, hints)
         particles.time_s, particles.predicted, self._summary = time_s, particles.predicted.after(step_s), None
         for prior in model.priors:
             prior.weigh(particles, step_s, last.speed_mps * step_s)
 
     def _count_for(self, cloud: Summary, time_s: float) -> int:
-        settled = (
-            cloud.radius95_m < params.SETTLED_RADIUS_M
-            and cloud.speed_mps < params.WALK.top_speed_mps
-            and time_s - self._scattered_s > params.SETTLED_AFTER_S
-        )
-        return int(self.model.scales.particles * (self.model.scales.settled_share if settled else 1))
+        """A narrow cloud of slow particles needs few, once any new ones have had time to prove themselves."""
+        scales = self.model.scales
+        unsettled = cloud.speed_mps > params.WALK.top_speed_mps or time_s - self._scattered_s < params.SETTLED_AFTER_S
+        share = 1 if unsettled else max(cloud.radius95_m / params.UNSETTLED_RADIUS_M, scales.settled_share)
+        return scales.particles if share >= 1 else max(round(share * scales.particles / _BATCH), 1) * _BATCH
 
     def _search(self, particles: Particles, sensor: Sensor, measurement: Any, weight: float) -> None:
         """Keep some of the cloud, spread some, and put the rest where the sensor says.

@@ -40,6 +40,8 @@ class IntegrityMonitor:
         """The radius to state, given the cloud's, and the status."""
         if self.log_odds > params.ALERT_LOG_ODDS:
             return max(radius_m, self.distance_m), "lost"
+        if (doubt := self.log_odds - params.WIDENS_ABOVE_LOG_ODDS) > 0:
+            radius_m = math.hypot(radius_m, min(params.WIDENING_M * doubt, self.distance_m))
         if radius_m > scales.lost_radius_m or silent_s > scales.gives_up_after_s:
             return radius_m, "lost"
         return radius_m, "coasting" if silent_s > scales.coasts_after_s else "tracking"

@@ -10,7 +10,6 @@ from cellfix.tracking.motion.manoeuvring import Manoeuvring
 from cellfix.tracking.parts import Prior
 from cellfix.tracking.priors.buildings import BuildingPrior
 from cellfix.tracking.priors.routes import RoutePrior
-from cellfix.tracking.radio_model import with_radio_map
 from cellfix.tracking.sensors.beam_angle.independent import IndependentBeams
 from cellfix.tracking.sensors.beam_angle.sensor import BeamAngleSensor
 from cellfix.tracking.sensors.position.first_fix import FirstFix
@@ -31,7 +30,11 @@ def build_model(world: World, method: str = "default", motion: str = "auto", smo
             raise InputError("mm-noloc works from angles: it needs --cells, and a map that was calibrated with them")
         return algorithm_1(world, motion)
     by_angle = default_model(world, motion, smoothed)
-    return with_radio_map(by_angle, world, smoothed) if world.radio else by_angle
+    if not world.radio:
+        return by_angle
+    from cellfix.tracking.radio_model import with_radio_map  # its imports take a third of a second
+
+    return with_radio_map(by_angle, world, smoothed)
 
 
 def default_model(world: World, motion: str, smoothed: bool) -> Model:
@@ -45,7 +48,8 @@ def default_model(world: World, motion: str, smoothed: bool) -> Model:
     priors += [RoutePrior(world)] if world.has_routes else []
     scales = Scales(
         particles=params.SMOOTHING_PARTICLES if smoothed else params.PARTICLES,
-        settled_share=params.SETTLED_SHARE,
+        settled_share=params.SETTLED_SHARE if world.buildings else params.SETTLED_SHARE_IN_THE_OPEN,
+        resample_exponent=params.RESAMPLE_EXPONENT,
         top_speed_mps=params.USUAL_TOP_SPEED_MPS,
         live_radius=params.LIVE_RADIUS * world.radius_scales[0].item(),
         smoothed_radius=params.SMOOTHED_RADIUS * world.radius_scales[1].item(),

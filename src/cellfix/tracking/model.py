@@ -17,6 +17,7 @@ class Scales:
     particles: int = params.PARTICLES
     settled_share: float = 1.0  # of them, which a narrow and slow cloud makes do with
     resample_below: float = params.RESAMPLE_BELOW
+    resample_exponent: float = 1.0  # below 1, unlikely places keep more particles
     median_near_m: float = params.MEDIAN_NEAR_M  # infinite for the mean
     frame_reach_m: float = params.FRAME_REACH_M
     top_speed_mps: float = params.WALK.top_speed_mps

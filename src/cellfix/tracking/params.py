@@ -9,11 +9,13 @@ from typing import NamedTuple
 # The filter
 
 PARTICLES = 12288
-SMOOTHING_PARTICLES = 24576  # a product of two clouds needs both their tails
-SETTLED_SHARE = 0.375  # of them, for a cloud that is narrow, slow, and has had no new particles lately
-SETTLED_RADIUS_M = 25.0
-SETTLED_AFTER_S = 20.0
+SMOOTHING_PARTICLES = 16384  # a product of two clouds needs both their tails
+SETTLED_SHARE = 0.3  # of them, for a cloud that is narrow, slow, and has had no new particles lately
+SETTLED_SHARE_IN_THE_OPEN = 0.6  # with no walls to say which ways a turn can go
+UNSETTLED_RADIUS_M = 50.0
+SETTLED_AFTER_S = 10.0
 RESAMPLE_BELOW = 0.35  # effective share of the particles
+RESAMPLE_EXPONENT = 0.6  # copies go by this power of the weight, and keep the rest of it
 MEDIAN_NEAR_M = 2.0  # the geometric median treats particles this near as a mean would
 FRAME_REACH_M = 120.0  # the frame's origin follows the device this closely
 NEW_PARTICLE_PRIOR_S = 0.3  # new particles are weighed by the priors as for a step this long
@@ -26,8 +28,10 @@ STARTS_AFRESH_AFTER_S = 300.0  # of silence
 USUAL_TOP_SPEED_MPS = 30.0  # at which the radius grows once the filter has given up
 LOST_RADIUS_M = 60.0
 ALERT_LOG_ODDS = 5.28  # fitted ×1.2; for the cloud's being in the wrong place
+WIDENS_ABOVE_LOG_ODDS = 1.0
+WIDENING_M = 15.0  # of the radius, for each unit of log odds above that
 SEARCH_LOG_ODDS = 9.0
-CHALLENGE_LOG_ODDS = 2.42  # fitted ×1.3; each such rise tries new particles, weighted by the odds so far
+CHALLENGE_LOG_ODDS = 3.0  # fitted ×1.3; each such rise tries new particles, weighted by the odds so far
 EVEN_LOG_ODDS = 7.94  # fitted ×1.2; at which they weigh as much as the old ones
 WRONG_START_SHARE = 0.03  # fitted ×2
 SEARCH_SPREAD_M = 20.0
@@ -50,6 +54,8 @@ PRODUCT_KERNEL_WIDTH = 0.5  # as a share of the clouds' joint spread
 PRODUCT_LEAST_WIDTH_M = 0.05**0.5
 PRODUCT_VELOCITY_WIDTH = 0.04  # as a share of the speed
 PRODUCT_ANY_VELOCITY = 0.01  # the weight of a pair whose velocities disagree
+STEADYING_PASSES = 4  # of averaging each knot with its neighbours
+STEADYING_RADII = 0.45  # neighbours farther away than this count for less
 BACKWARD_START_M = (6.0, 300.0)  # the least and most spread of the backward filter's start
 BACKWARD_START_RADII = 1.5
 ONE_SIDED_RADII = 4.0  # a lost cloud this much wider than the other adds nothing
@@ -88,16 +94,16 @@ WALK = Dynamics(
     top_speed_mps=3.0,
     along_mps=0.035,
     across_mps=0.007,
-    wander_m=0.137,  # fitted ×1.3
+    wander_m=0.13,  # fitted ×1.3
     settle_rate=1 / 15,
     noise_spread=0.7,
     sudden_stop_rate=1 / 300,
     resume_rate=1 / 14,
-    pace_change_rate=1 / 500,
-    u_turn_rate=1 / 700,
+    pace_change_rate=1 / 600,
+    u_turn_rate=1 / 1000,
     turn_rate=1 / 70,
     corner_turn_rate=0.025,  # fitted ×1.5
-    veer_rate=1 / 200,
+    veer_rate=1 / 250,
     pace_drift_rate=1 / 40,
     switch_rate=0.00067,  # fitted ×2
 )
@@ -120,7 +126,7 @@ DRIVE = Dynamics(  # anything on wheels
     veer_rate=0.04,  # fitted ×2
     pace_drift_rate=0.166,  # fitted ×2
     slip_rate=1 / 20,
-    switch_rate=0.00279,  # fitted ×2
+    switch_rate=0.004,  # fitted ×2
 )
 VEHICLE_SHARES = {"auto": 0.3, "walk": 0.15, "drive": 0.95}  # of the first particles, by `--motion`
 LEAST_SHARE_IN_SEARCH = 0.25  # of either way of moving
@@ -205,7 +211,9 @@ USUAL_SLIP_LOG_ODDS = 1.5  # for one that comes from leap seconds
 
 # Beams by angle
 
-STRIDE_M = (0.7, 1.4)  # of travel between steps, live and smoothed
+STRIDE_M = (1.4, 0.7)  # of travel between steps, on foot and on wheels
+WEIGHED_AT_ONCE = 0.15  # the spread of log likelihood over the cloud, below which live reports wait for more
+LONGEST_WAIT_S = 1.5  # on foot
 STICKY_BELOW = 0.3  # the chance of a fresh draw, below which a held beam counts at steps only
 BRISK_MPS = 2.0  # slower devices get steps as often as at this speed
 SWEEP_S = 0.05  # a scanner stamps the beams of one sweep a few milliseconds apart
@@ -216,7 +224,7 @@ EDGE_WIDTHS = (0.1, 1.2)  # of a sharp sector edge and a soft one, in azimuth er
 SHARP_EDGE_SHARES = (0.3, 0.92)  # if the sheet's azimuths are rough, and if they are exact
 MOST_EDGE_LOG_ODDS = 5.0
 FIRST_DRAW_EXPONENT = 0.95
-DRAWS_PER_ANGLE = 7.0  # fitted ×1.3; fresh draws after which a panel's difference from the map outweighs chance
+DRAWS_PER_ANGLE = 8.0  # fitted ×1.3; fresh draws after which a panel's difference from the map outweighs chance
 ANGLE_MEMORY_DEG = 5.0  # that difference is new again after this turn of the bearing
 ANGLE_MEMORY_S = 120.0  # or after this time
 SECTOR_DECORRELATION_M = 4.59  # fitted ×1.3; hearing the same panel is a fresh observation after this much travel
@@ -256,11 +264,16 @@ NAMED_COMMON_ERROR_DEG = 7.0
 
 # Sites heard and silent
 
-DETECTION_INTERVAL_M = 2.8  # between updates
+DETECTION_INTERVAL_M = 2.0  # between updates
 DETECTION_NEAR_S = 0.25  # a report this soon after a step says that the site is heard from there
 DETECTION_INTERVAL_S = 0.35  # at least
 DETECTION_DECORRELATION_M = 5.88  # fitted ×1.3; a site's being heard is a fresh observation after this much travel
 SILENCE_DECORRELATION_M = 7.0  # fitted ×1.3
+SERVING_DECORRELATION_M = 6.0  # fitted ×1.3; the same, in a log of the serving cell alone
+CROWDED_SHARE = 0.1  # of updates; a log with several sites at fewer is of the serving cell alone
+STRONGER_SLOPE = 7.0  # the log odds that the nearer of two sites is the stronger, over the log ratio of their ranges
+NEW_SITE_EXPONENT = 0.9  # fitted ×1.5; of the first detection of a site
+SITE_IS_NEWS_AFTER_S = 15.0
 REACH_PRIOR_M = 130.0
 REACH_PRIOR_SPREAD = 0.6  # of its logarithm
 LEARNS_WITHIN_M = 15.0  # a radius at which half as much is learned

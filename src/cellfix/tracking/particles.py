@@ -10,9 +10,9 @@ from numpy import uint32 as u32
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from cellfix.compiled import borrowing, kernel
+from cellfix.compiled import borrowing, borrowing_kernel
 from cellfix.site.frame import LocalFrame
-from cellfix.tracking.vector_math import Column, Indices, exp
+from cellfix.tracking.vector_math import Column, Indices, exp, peak_of
 
 # The rows that every state has. A stopped particle keeps its velocity, to go on with; MOVING is 0 meanwhile.
 # STATIC is 1 for a stop during which the device does not move at all, so that its radio channel stays the same.
@@ -37,9 +37,14 @@ class Summary(NamedTuple):
     speed_mps: float  # the particles' mean speed, which is above zero even if their headings cancel
     static_share: float
 
-    def after(self, time_s: float) -> Summary:
-        """Carried on at its mean velocity."""
-        return Summary(self.east_m + time_s * self.east_mps, self.north_m + time_s * self.north_mps, *self[2:])
+    def after(self, time_s: float, radius_m: float | None = None) -> Summary:
+        """Carried on at its mean velocity, and with another radius if given."""
+        east_m, north_m, east_mps, north_mps, east_m2, cross_m2, north_m2, own_m, speed_mps, static_share = self
+        east_m, north_m = east_m + time_s * east_mps, north_m + time_s * north_mps
+        radius_m = own_m if radius_m is None else radius_m
+        return Summary(
+            east_m, north_m, east_mps, north_mps, east_m2, cross_m2, north_m2, radius_m, speed_mps, static_share
+        )
 
 
 class Particles:
@@ -71,7 +76,7 @@ class Particles:
         self.log_weight = np.zeros(count, f32)
         self.weight = np.full(count, 1 / count, f32)
         self.index = np.zeros(count + 1, u32)
-        self.scratch = np.zeros((2, count), f32)
+        self.scratch = np.zeros((4, count), f32)
         self._spare = np.zeros((rows, count), f32)
         self._sample: tuple[Column, Column] | None = None
 
@@ -80,9 +85,11 @@ class Particles:
         return self._keys.getrandbits(32)
 
     def sample(self) -> tuple[Column, Column]:
-        """The state and weight of a few particles before the present time's measurements: enough for a mean."""
+        """The base rows and weight of a few particles before the present time's measurements: enough for a mean."""
         if self._sample is None:
-            self._sample = _take_sample(self.state, self.weight, min(_SAMPLE, self.count))
+            count = min(_SAMPLE, self.count)
+            self._sample = np.empty((BASE_ROWS, count), f32), np.empty(count, f32)
+            _take_sample(self.state, self.weight, *self._sample)
         return self._sample
 
     def distance_m(self, lat: float, lon: float) -> float:
@@ -115,19 +122,26 @@ class Particles:
         self._sample = None
         return normalise(self.log_weight, self.weight) / self.count
 
-    def resample(self, stops: bool = True, count: int | None = None) -> None:
+    def resample(self, stops: bool = True, count: int | None = None, exponent: float = 1.0) -> None:
         """Resample systematically by `weight`, to another `count` if given.
 
-        Without `stops`, MOVING and STATIC must not vary by particle.
+        With an `exponent` below 1, copies go by that power of the weight and keep the rest of it, so that unlikely
+        places are not left empty. Without `stops`, MOVING and STATIC must not vary by particle.
         """
-        state, weight = self.state, self.weight
+        state, weight, log_weight = self.state, self.weight, self.log_weight
+        if exponent < 1:
+            normalise(exponent * log_weight, weight)
         if resized := (count := count or self.count) != self.count:
             self._allocate(count, len(state))
         first_row = MOVING if stops or resized else BASE_ROWS
         draw(state, weight, self._keys.random(), self.index, self._spare, first_row)
         self.state, self._spare = self._spare, self._spare.copy() if resized else state
-        self.log_weight.fill(0)
-        self.weight.fill(1 / self.count)
+        if exponent < 1:
+            self.log_weight = (1 - exponent) * log_weight.take(self.index[:-1])
+            self.normalise()
+        else:
+            self.log_weight.fill(0)
+            self.weight.fill(1 / self.count)
 
     def summarise(self, log_weight: Column, median_near_m: float) -> Summary:
         """About the geometric median, which treats particles this near as a mean would. The cloud stays as it is."""
@@ -135,10 +149,10 @@ class Particles:
         return Summary(*summarise(self.state, self.scratch[0], min(median_near_m, _MEAN_M), self.scratch[1]))
 
 
-@kernel
+@borrowing_kernel
 def normalise(log_weight: Column, weight: Column) -> f32:
     """Fill `weight`, summing to 1, and return the effective number of particles."""
-    peak = _largest(log_weight)
+    peak = peak_of(log_weight)
     total, squares = f32(0), f32(0)
     for i in range(len(weight)):
         value = exp(max(log_weight[i] - peak, f32(-30)))
@@ -150,28 +164,19 @@ def normalise(log_weight: Column, weight: Column) -> f32:
     return total * total / squares
 
 
-@kernel
-def _take_sample(state: Column, weight: Column, count: int) -> tuple[Column, Column]:
-    sample, sample_weight, every = np.empty((len(state), count), f32), np.empty(count, f32), len(weight) // count
-    for row in range(len(sample)):
-        for i in range(len(sample_weight)):
-            sample[row, i] = state[row, i * every]
+@borrowing_kernel
+def _take_sample(state: Column, weight: Column, sample: Column, sample_weight: Column) -> None:
+    every, total = u32(len(weight) // len(sample_weight)), f32(0)
     for i in range(len(sample_weight)):
-        sample_weight[i] = weight[i * every]
-    sample_weight *= f32(1) / sample_weight.sum()
-    return sample, sample_weight
+        for row in range(BASE_ROWS):  # unrolled
+            sample[row, i] = state[row, u32(i) * every]
+        sample_weight[i] = weight[u32(i) * every]
+        total += sample_weight[i]
+    for i in range(len(sample_weight)):
+        sample_weight[i] /= total
 
 
-@borrowing
-def _largest(values: Column) -> f32:
-    # Integer maxima vectorise, and float ones do not. Rounding costs nothing here.
-    peak = np.int32(-(2**31))
-    for i in range(len(values)):
-        peak = max(peak, np.int32(values[i]))
-    return f32(peak)
-
-
-@kernel
+@borrowing_kernel
 def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Column, rest_from: int) -> None:
     """Fill `drawn` [row, count] with a systematic sample of the columns of `state`: its kinematic rows, and
     those from `rest_from` on.
@@ -181,12 +186,9 @@ def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Co
         index[slot] = 0
     # Each particle marks its first slot, over the marks of those that got none. Fixed point keeps the sum quick.
     scale, reached, last = f32(count * 2.0**32), u64((1 - offset) * (2.0**32 - 1)), u64(count)
-    shares = np.empty(len(weight), u64)
-    for i in range(len(weight)):
-        shares[i] = np.int64(weight[i] * scale)
     for i in range(len(weight)):
         index[min(reached >> u64(32), last)] = i
-        reached += shares[i]
+        reached += u64(np.int64(weight[i] * scale))
     parent = u32(0)
     for slot in range(count):
         parent = max(parent, index[slot])
@@ -199,7 +201,7 @@ def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Co
             target[slot] = source[index[slot]]
 
 
-@kernel
+@borrowing_kernel
 def summarise(state: Column, weight: Column, near_m: float, squared: Column) -> tuple[f32, ...]:
     """The fields of Summary, for weights that sum to 1."""
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
@@ -216,7 +218,7 @@ def summarise(state: Column, weight: Column, near_m: float, squared: Column) -> 
         pull_x = pull_y = pull = f32(0)
         for i in range(len(weight)):
             dx, dy = east[i] - x, north[i] - y
-            share = weight[i] / np.sqrt(dx * dx + dy * dy + f32(near_m**2))
+            share = weight[i] / np.sqrt(dx * dx + dy * dy + f32(near_m * near_m))
             pull_x += share * dx
             pull_y += share * dy
             pull += share

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.compiled import kernel
+from cellfix.compiled import borrowing_kernel
 from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
 from cellfix.tracking.filter import Estimate, Filter
@@ -15,8 +17,8 @@ from cellfix.tracking.integrity import radius_factor
 from cellfix.tracking.model import Scales
 from cellfix.tracking.particles import (
     BASE_ROWS,
+    EAST,
     EAST_MPS,
-    KINEMATIC_ROWS,
     MOVING,
     NORTH,
     NORTH_MPS,
@@ -26,9 +28,10 @@ from cellfix.tracking.particles import (
     summarise,
 )
 from cellfix.tracking.parts import Places
-from cellfix.tracking.vector_math import Column
+from cellfix.tracking.vector_math import Column, stack_zeros, total
 
 _SAMPLE = 512
+_BOTH = 2 * _SAMPLE
 
 
 class Knot(NamedTuple):
@@ -50,8 +53,7 @@ def take_knot(tracker: Filter, estimate: Estimate) -> Knot:
             log_weight = log_weight - log_prior
     normalise(log_weight, particles.scratch[0])
     draw(particles.state, particles.scratch[0], 0.5, particles.index, sample, MOVING)
-    sample[EAST_MPS : NORTH_MPS + 1] *= sample[MOVING]
-    sample[: NORTH + 1] += min(estimate.time_s - particles.time_s, 1) * sample[EAST_MPS : NORTH_MPS + 1]
+    _carry_on(sample, min(estimate.time_s - particles.time_s, 1.0))
     hints = tracker.hints(particles)
     return Knot(estimate, sample, radius_factor(hints.correlation), hints.unchecked_bias_m)
 
@@ -88,53 +90,80 @@ def _combine(earlier: Knot, later: Knot, scales: Scales) -> Estimate:
     narrower_m = min(first.summary.radius95_m, second.summary.radius95_m)
     if first.status == second.status == "lost" and narrower_m > scales.backward_start_m[1]:
         return first
-    later.sample[EAST_MPS : NORTH_MPS + 1] *= -1
-    later.sample[: NORTH + 1] += np.array(first.frame.to_local(second.frame.lat, second.frame.lon), f32)[:, None]
 
-    both = np.concatenate([earlier.sample, later.sample], axis=1)
-    precision = sum(np.linalg.inv(_covariance(side.summary)) for side in (first, second))
-    kernel_m2 = params.PRODUCT_KERNEL_WIDTH**2 * 2 * np.linalg.inv(precision)
-    whiten = np.linalg.cholesky(np.linalg.inv(kernel_m2 + scales.product_least_width_m**2 * np.eye(2))).T
     speed_mps = min(first.summary.speed_mps, second.summary.speed_mps)
     width_mps = max(scales.product_velocity_width_mps, params.PRODUCT_VELOCITY_WIDTH * speed_mps)
-    velocity = both[EAST_MPS:KINEMATIC_ROWS] / width_mps
-    weight = _overlap(np.concatenate([whiten @ both[: NORTH + 1], velocity]).astype(f32))
-    summary = Summary(*summarise(both, weight, min(scales.median_near_m, scales.lost_radius_m), np.empty_like(weight)))
+    both, (weight, scratch) = np.concatenate([earlier.sample, later.sample], axis=1), np.empty((2, _BOTH), f32)
+    whiten = _whitening(first.summary, second.summary, scales.product_least_width_m)
+    _overlap(both, _origin_m(first.frame, second.frame), whiten, 1 / width_mps, weight)
+    summary = Summary(*summarise(both, weight, min(scales.median_near_m, scales.lost_radius_m), scratch))
     radius_m = scales.smoothed_radius * earlier.radius_factor * summary.radius95_m
     radius_m = math.hypot(radius_m, min(earlier.bias_m, later.bias_m))
     status = "tracking" if "tracking" in (first.status, second.status) else "coasting"
     status = "lost" if radius_m > scales.lost_radius_m else status
-    return Estimate(first.time_s, first.frame, summary._replace(radius95_m=radius_m), status)
+    return Estimate(first.time_s, first.frame, summary.after(0, radius_m), status)
 
 
-def _covariance(cloud: Summary) -> np.ndarray:
-    return np.array([[cloud.east_m2, cloud.cross_m2], [cloud.cross_m2, cloud.north_m2]]) + (
-        0.01 + 1e-4 * cloud.radius95_m**2
-    ) * np.eye(2)
+@lru_cache(maxsize=4)
+def _origin_m(frame: LocalFrame, other: LocalFrame) -> tuple[float, ...]:
+    return tuple(map(float, frame.to_local(other.lat, other.lon)))
 
 
-@kernel
-def _overlap(scaled: Column) -> Column:
-    """Weigh each half's particles by the other half's density there. Heavy tails bridge clouds that barely meet."""
-    weight = np.zeros(2 * _SAMPLE, f32)
-    x, y, x_mps, y_mps = scaled[0, _SAMPLE:], scaled[1, _SAMPLE:], scaled[2, _SAMPLE:], scaled[3, _SAMPLE:]
-    other = np.zeros(_SAMPLE, f32)
+def _inverse(east: float, cross: float, north: float, added: float = 0.0) -> tuple[float, float, float]:
+    """Of a symmetric 2×2 matrix, after adding to its diagonal."""
+    determinant = (east + added) * (north + added) - cross * cross
+    return (north + added) / determinant, -cross / determinant, (east + added) / determinant
+
+
+def _whitening(first: Summary, second: Summary, least_m: float) -> tuple[float, float, float]:
+    """The upper triangle of the matrix that makes the product's kernel round, and of unit width."""
+    precisions = [
+        _inverse(cloud.east_m2, cloud.cross_m2, cloud.north_m2, 0.01 + 1e-4 * cloud.radius95_m**2)
+        for cloud in (first, second)
+    ]
+    joint_m2 = _inverse(*map(add, *precisions, strict=True))
+    east, cross, north = (2 * params.PRODUCT_KERNEL_WIDTH**2 * each for each in joint_m2)
+    east, cross, north = _inverse(east, cross, north, least_m**2)
+    return east**0.5, cross / east**0.5, max(north - cross * cross / east, 0) ** 0.5
+
+
+@borrowing_kernel
+def _carry_on(sample: Column, ahead_s: float) -> None:
+    """Also gives the stopped particles no velocity."""
+    for axis in range(2):
+        for i in range(_SAMPLE):
+            sample[EAST_MPS + axis, i] *= sample[MOVING, i]
+            sample[EAST + axis, i] += f32(ahead_s) * sample[EAST_MPS + axis, i]
+
+
+@borrowing_kernel
+def _overlap(
+    both: Column, origin_m: tuple[float, ...], whiten: tuple[float, float, float], per_mps: float, weight: Column
+) -> None:
+    """Weigh each half's particles by the other half's density there. Heavy tails bridge clouds that barely meet.
+
+    The second half is the backward filter's, and is first brought to the frame and the direction of the other.
+    """
+    for axis in range(2):
+        for j in range(_SAMPLE, _BOTH):
+            both[EAST + axis, j] += origin_m[axis]
+            both[EAST_MPS + axis, j] = -both[EAST_MPS + axis, j]
+    x, y, x_mps, y_mps = stack_zeros(_BOTH), stack_zeros(_BOTH), stack_zeros(_BOTH), stack_zeros(_BOTH)
+    for i in range(_BOTH):
+        x[i], y[i] = whiten[0] * both[EAST, i] + whiten[1] * both[NORTH, i], whiten[2] * both[NORTH, i]
+        x_mps[i], y_mps[i] = per_mps * both[EAST_MPS, i], per_mps * both[NORTH_MPS, i]
+    density = stack_zeros(_BOTH)
     for i in range(_SAMPLE):
-        total, own_x, own_y, own_x_mps, own_y_mps = f32(0), scaled[0, i], scaled[1, i], scaled[2, i], scaled[3, i]
-        for j in range(_SAMPLE):
-            apart = f32(1) + ((x[j] - own_x) * (x[j] - own_x) + (y[j] - own_y) * (y[j] - own_y)) * f32(1 / 6)
-            unlike = f32(1) + (
-                (x_mps[j] - own_x_mps) * (x_mps[j] - own_x_mps) + (y_mps[j] - own_y_mps) * (y_mps[j] - own_y_mps)
-            ) * f32(1 / 4)
-            near = f32(1) / (apart * apart * apart) + f32(1e-9)
-            pair = near * (f32(1) / (unlike * unlike) + f32(params.PRODUCT_ANY_VELOCITY))
-            total += pair
-            other[j] += pair
-        weight[i] = total
-    total = f32(0)
-    for j in range(_SAMPLE):
-        weight[_SAMPLE + j] = other[j]
-        total += other[j]
-    for i in range(2 * _SAMPLE):
-        weight[i] /= f32(2) * total
-    return weight
+        own, own_x, own_y, own_x_mps, own_y_mps = f32(0), x[i], y[i], x_mps[i], y_mps[i]
+        for j in range(_SAMPLE, _BOTH):
+            dx, dy, dx_mps, dy_mps = x[j] - own_x, y[j] - own_y, x_mps[j] - own_x_mps, y_mps[j] - own_y_mps
+            apart = min(f32(1) + (dx * dx + dy * dy) * f32(1 / 6), f32(1e3))
+            unlike = f32(1) + (dx_mps * dx_mps + dy_mps * dy_mps) * f32(1 / 4)
+            unlike *= unlike
+            pair = (f32(1) + f32(params.PRODUCT_ANY_VELOCITY) * unlike) / (apart * apart * apart * unlike)
+            own += pair
+            density[j] += pair
+        density[i] = own
+    whole = total(density)
+    for i in range(_BOTH):
+        weight[i] = density[i] / whole

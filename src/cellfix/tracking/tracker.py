@@ -11,7 +11,7 @@ from cellfix.maps.map import BeamMap
 from cellfix.maps.reports import SSB_COUNT
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
-from cellfix.tracking.filter import Filter
+from cellfix.tracking.filter import Estimate, Filter
 from cellfix.tracking.findings import Finding
 from cellfix.tracking.measurements import Beam, Fix, Measurement
 from cellfix.tracking.methods import build_model
@@ -21,6 +21,8 @@ from cellfix.tracking.world import World
 
 class Tracker:
     """Takes one device's measurements one at a time. Its fixes equal the rows of `cellfix track`."""
+
+    _last: tuple[Estimate | None, Fix | None] = None, None
 
     def __init__(
         self,
@@ -63,20 +65,26 @@ class Tracker:
         else:
             self._time_s = measurement.time_s
             self._filter.absorb(measurement)
-        return self.fix_at(self._time_s)
+        return self._fix()
 
     def fix_at(self, time_s: float) -> Fix | None:
         """Coast to a time with no measurement. Measurements from before it are then late."""
         if not math.isfinite(time_s):
             raise InputError(f"a time must be Unix seconds, not {time_s}")
         self._time_s = max(self._time_s, float(time_s))
-        estimate = self._filter.estimate(self._time_s)
-        return to_fix(estimate) if estimate else None
+        return self._fix()
+
+    def _fix(self) -> Fix | None:
+        """The very same object while nothing changes, as with most reports that share a time."""
+        if (estimate := self._filter.estimate(self._time_s)) != self._last[0]:
+            self._last = estimate, to_fix(estimate) if estimate else None
+        return self._last[1]
 
 
 def _checked(measurement: Measurement) -> Measurement:
     """With a plain float for its time, since a NumPy one would change the rounding of all that follows."""
-    measurement = measurement._replace(time_s=float(measurement.time_s))
+    if type(measurement.time_s) is not float:
+        measurement = measurement._replace(time_s=float(measurement.time_s))
     if not math.isfinite(measurement.time_s):
         raise InputError(f"a time must be Unix seconds, not {measurement.time_s}")
     if isinstance(measurement, Beam):

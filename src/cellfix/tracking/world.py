@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
@@ -10,13 +11,15 @@ from numpy.typing import NDArray
 
 from cellfix.errors import InputError
 from cellfix.maps.map import BeamMap
-from cellfix.maps.radio.map import RadioMap
 from cellfix.site.buildings import Buildings
 from cellfix.site.cells import Cells
 from cellfix.site.frame import Floats, LocalFrame
 from cellfix.site.nearby import NearbyIndex
 from cellfix.tracking.cell_maps import ALL_ROUND, assign_maps
 from cellfix.tracking.ground import BARE_GROUND, HALF_SIDE_M, Ground, draw_ground
+
+if TYPE_CHECKING:
+    from cellfix.maps.radio.map import RadioMap
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +76,12 @@ class World:
     def azimuth_deg(self, row: int) -> float:
         """A cell's azimuth as calibrated, or else as listed. NaN if the calibration found it to stand elsewhere."""
         assert self.cells is not None
-        return self._measured_azimuths.get(self._panel_key(row), float(self.cells.azimuth_deg[row]))
+        listed_deg = float(self.cells.azimuth_deg[row])
+        return self._measured_azimuths.get(self._panel_key(row), listed_deg) if self._measured_azimuths else listed_deg
 
     def is_measured(self, row: int) -> bool:
         """Whether a calibration has checked this row of the sheet."""
-        return self._panel_key(row) in self._measured_azimuths
+        return bool(self._measured_azimuths) and self._panel_key(row) in self._measured_azimuths
 
     def _panel_key(self, row: int) -> tuple:
         cells = self.cells
@@ -95,7 +99,9 @@ class World:
             return nothing, "report from another band than the beam map's"
         if not len(rows := self.cells.candidates(pci, arfcn)):
             return nothing, "PCI, or its ARFCN, not in the cell sheet"
-        return rows[np.isin(self._map_number[rows], in_band)], "cell with no beam map for its band"
+        return rows[
+            [number in in_band for number in self._map_number[rows].tolist()]
+        ], "cell with no beam map for its band"
 
     def cells_around(self, frame: LocalFrame, distance_m: float) -> NDArray[np.intp]:
         """The rows of the cells near the frame's origin that have a map for their band."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import uint32 as u32
 
-from cellfix.compiled import borrowing, kernel
+from cellfix.compiled import borrowing, borrowing_kernel
 from cellfix.site.frame import Floats
 from cellfix.tracking import params
 from cellfix.tracking.ground import NO_DIRECTION, square
@@ -15,7 +15,6 @@ from cellfix.tracking.vector_math import (
     Indices,
     bearing_turns,
     exp,
-    log,
     normal_pair,
     random_bits,
     uniform,
@@ -25,13 +24,15 @@ from cellfix.tracking.vector_math import (
 # The motion's own rows. PACE is the speed that a walker returns to, and UNSTEADY scales the noise about it.
 # VEHICLE is 1 on wheels and 0 on foot.
 UNSTEADY, PACE, VEHICLE = range(OWN_ROWS := 3)
-_STOP, _SUDDEN_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _PACE_DRIFT, _SLIP, _SWITCH = range(11)
+_STOP, _SUDDEN_STOP, _RESUME, _PACE, _U_TURN, _TURN, _CORNER, _VEER, _PACE_DRIFT, _SLIP, _SWITCH = range(_EVENTS := 11)
+_ALIGNS_WITHIN = f32(np.radians(params.ALIGNS_WITHIN_DEG))
+_QUARTER = TURN / f32(4)
 
 Noise = tuple[float, float, float, float]  # along and across in m/s, wander in m, and the settling rate
 Paces = tuple[float, float, float]  # the median, the spread of its logarithm, and that of UNSTEADY's
 
 
-@kernel
+@borrowing_kernel
 def coast(state: Column, own: Column, step_s: float, on_foot: Noise, on_wheels: Noise, key: int) -> None:
     """Equation 2 of mm-NOLOC: x ← x + (v + Δv/2) Δt and v ← v + Δv, with Gaussian Δv of variance noise² Δt.
 
@@ -62,55 +63,60 @@ def coast(state: Column, own: Column, step_s: float, on_foot: Noise, on_wheels: 
 
 
 @borrowing
-def _along_street(heading: float, street: float, within: float) -> float:
+def _along_street(heading: f32, street: f32, within: f32) -> f32:
     """The street's direction nearest to `heading`, if it has one and it is that close."""
     offset = street - heading - f32(np.pi) * np.rint((street - heading) * f32(1 / np.pi))
-    return heading + offset if (street != NO_DIRECTION) & (abs(offset) <= f32(within)) else heading
+    return heading + offset if (street != NO_DIRECTION) & (abs(offset) <= within) else heading
 
 
-@kernel
-def align(state: Column, share: float, direction: Column, key: int) -> None:
+@borrowing
+def _how_many(count: int, share: float, draw: f32) -> tuple[int, f32]:
+    """The number of particles that this share of them comes to, rounded at random, and the spacing between them."""
+    chosen = int((share if share < 1 else 1.0) * count + draw)
+    return chosen, f32((count - 0.1) / (chosen + 1e-3))
+
+
+@borrowing_kernel
+def align(state: Column, share: float, direction: Column, chosen: Indices, scratch: Column, key: int) -> None:
     """Turn this share of the particles along their street, if they nearly go that way."""
-    count = state.shape[1]
-    chosen = np.empty(int(min(share, 1.0) * count + uniform(key, 3 * count + 3)), np.uint32)
-    picked = np.empty((3, len(chosen)), f32)
-    east_mps, north_mps, street, every = picked[0], picked[1], picked[2], f32(count / max(len(chosen), 1))
-    for slot in range(len(chosen)):
-        chosen[slot] = min(np.int32((f32(slot) + uniform(key, 3 * slot + 1)) * every), np.int32(count - 1))
-    for slot, i in enumerate(chosen):
+    count, every = _how_many(state.shape[1], share, uniform(key, 0))
+    east_mps, north_mps, street = scratch[0], scratch[1], scratch[2]
+    for slot in range(count):
+        i = chosen[slot] = u32((f32(slot) + uniform(key, 3 * slot + 1)) * every)
         east_mps[slot], north_mps[slot] = state[EAST_MPS, i], state[NORTH_MPS, i]
         street[slot] = direction[square(state[EAST, i], state[NORTH, i])]
-    for slot in range(len(chosen)):
+    for slot in range(count):
         x_mps, y_mps = east_mps[slot], north_mps[slot]
-        heading = _along_street(TURN * bearing_turns(x_mps, y_mps), street[slot], np.radians(params.ALIGNS_WITHIN_DEG))
+        heading = _along_street(TURN * bearing_turns(x_mps, y_mps), street[slot], _ALIGNS_WITHIN)
         east, north = _toward(heading + f32(0.005) * normal_pair(key, 3 * slot + 2)[0])
         speed = np.sqrt(x_mps * x_mps + y_mps * y_mps)
         east_mps[slot], north_mps[slot] = speed * east, speed * north
-    for slot, i in enumerate(chosen):
+    for slot in range(count):
+        i = chosen[slot]
         if state[MOVING, i]:
             state[EAST_MPS, i], state[NORTH_MPS, i] = east_mps[slot], north_mps[slot]
 
 
 @borrowing
-def _toward(heading: float) -> tuple[f32, f32]:
-    return unit_vector(f32(heading) / TURN)
+def _toward(heading: f32) -> tuple[f32, f32]:
+    return unit_vector(heading / TURN)
 
 
 @borrowing
-def _turn_corner(x: f32, y: f32, heading: float, depth_m: Column, direction: Column) -> tuple[float, bool]:
+def _turn_corner(x: f32, y: f32, heading: f32, depth_m: Column, direction: Column) -> tuple[f32, bool]:
     """Aim along the street that lies this way, and say whether it is clear."""
     step_x, step_y = _toward(heading)
     ahead = square(x + f32(0.7 * params.CLEAR_STREET_M) * step_x, y + f32(0.7 * params.CLEAR_STREET_M) * step_y)
-    heading = _along_street(heading, direction[ahead], np.pi / 4)
+    heading = _along_street(heading, direction[ahead], _QUARTER / f32(2))
     step_x, step_y = _toward(heading)
     for distance in range(3, params.CLEAR_STREET_M + 1, 3):
         if depth_m[square(x + f32(distance) * step_x, y + f32(distance) * step_y)] > 0.5:
             beyond = f32(params.OPEN_ROOF_M)  # what is in the way may be a roof
-            return heading, depth_m[square(x + beyond * step_x, y + beyond * step_y)] == 0
+            return heading, depth_m[square(x + beyond * step_x, y + beyond * step_y)] <= 0
     return heading, True
 
 
-@kernel
+@borrowing_kernel
 def manoeuvre(
     state: Column,
     own: Column,
@@ -122,27 +128,22 @@ def manoeuvre(
     index: Indices,
     key: int,
 ) -> int:
-    """Give a few particles an event each, and return how many are vehicles. `rates` is [on foot or wheels, event]."""
+    """Give each event to its share of the particles, and count the vehicles. `rates` is [on foot or wheels, event]."""
     count, vehicles, counter, is_vehicle = state.shape[1], np.int64(0), np.int64(0), own[VEHICLE]
     for i in range(count):
-        index[vehicles] = i
+        index[u32(vehicles)] = i
         vehicles += is_vehicle[i] > 0
     for mode in range(2):
-        total, reached = rates[mode].sum(), 0.0
-        spacing = 1 / (total * step_s)
-        while True:
+        for event in range(_EVENTS):
             counter += 5
-            reached -= log(uniform(key, counter)) * spacing  # a Poisson process over the particles
-            if reached >= (vehicles if mode else count):
-                break
-            i = int(np.int32(index[int(reached)])) if mode else int(reached)
-            event, left = np.int64(0), uniform(key, counter + 1) * total
-            for each in range(_SWITCH):
-                left -= rates[mode, each]
-                event += left >= 0
-            if is_vehicle[i] == mode and (state[MOVING, i] or event in (_RESUME, _SWITCH)):
-                draws = (uniform(key, counter + 2), *normal_pair(key, counter + 3))
-                _happen(state, own, i, event, paces[1 - mode if event == _SWITCH else mode], draws, depth_m, direction)
+            chosen, every = _how_many(vehicles if mode else count, rates[mode, event] * step_s, uniform(key, counter))
+            pace = paces[1 - mode if event == _SWITCH else mode]
+            for slot in range(chosen):
+                counter += 5
+                at = u32((f32(slot) + uniform(key, counter)) * every)
+                who = index[at] if mode else at
+                if (event == _SWITCH or (state[MOVING, who] > 0) != (event == _RESUME)) and is_vehicle[who] == mode:
+                    _happen(state, own, who, event, pace, key, counter + 1, depth_m, direction)
     return int(vehicles)
 
 
@@ -150,48 +151,50 @@ def manoeuvre(
 def _happen(
     state: Column,
     own: Column,
-    i: int,
+    i: u32,
     event: int,
     paces: Paces,
-    draws: tuple[f32, f32, f32],
+    key: int,
+    counter: int,
     depth_m: Column,
     direction: Column,
 ) -> None:
-    (pace_mps, pace_spread, noise_spread), (choice, noise, side) = paces, draws
+    pace_mps, pace_spread, noise_spread = f32(paces[0]), f32(paces[1]), f32(paces[2])
     x, y, x_mps, y_mps = state[EAST, i], state[NORTH, i], state[EAST_MPS, i], state[NORTH_MPS, i]
-    speed = np.sqrt(np.float64(x_mps * x_mps + y_mps * y_mps))
+    speed, choice = np.sqrt(x_mps * x_mps + y_mps * y_mps), uniform(key, counter)
+    if _TURN <= event <= _CORNER:
+        by_walls = len(depth_m) > 0 and direction[square(x, y)] != NO_DIRECTION
+        if by_walls != (event == _CORNER):
+            return
+    noise, side = normal_pair(key, counter + 1)
     if event == _RESUME:
         state[MOVING, i], state[STATIC, i] = 1, 0
     elif event == _SUDDEN_STOP or (event == _STOP and speed < params.STOPS_BELOW_MPS):
         state[MOVING, i], state[STATIC, i] = 0, choice < params.STATIC_SHARE
     elif event == _PACE_DRIFT:
-        own[UNSTEADY, i] = exp(f32(noise_spread * noise)) if choice < 0.25 else own[UNSTEADY, i]
+        own[UNSTEADY, i] = exp(noise_spread * noise) if choice < 0.25 else own[UNSTEADY, i]
         own[PACE, i] *= exp(f32(0.04) * side)
     elif event == _SLIP:
         lost_s = choice * params.LONGEST_SLIP_S
         state[EAST, i], state[NORTH, i] = x + lost_s * x_mps, y + lost_s * y_mps
     elif event != _STOP:
-        heading, sideways = 2 * np.pi * bearing_turns(x_mps, y_mps), np.pi / 2 if side > 0 else -np.pi / 2
-        street = direction[square(x, y)] if len(direction) else NO_DIRECTION
+        heading, sideways = TURN * bearing_turns(x_mps, y_mps), _QUARTER if side > 0 else -_QUARTER
         if event == _SWITCH:
-            own[VEHICLE, i], own[UNSTEADY, i] = 1 - own[VEHICLE, i], exp(f32(noise_spread * side))
-            own[PACE, i] = speed = pace_mps * exp(f32(pace_spread * noise))
+            own[VEHICLE, i], own[UNSTEADY, i] = 1 - own[VEHICLE, i], exp(noise_spread * side)
+            own[PACE, i] = speed = pace_mps * exp(pace_spread * noise)
         elif event == _PACE:
-            speed = pace_mps * exp(f32(pace_spread * noise)) if choice < 0.5 else speed * exp(f32(0.15) * noise)
+            speed = pace_mps * exp(pace_spread * noise) if choice < 0.5 else speed * exp(f32(0.15) * noise)
             own[PACE, i] = speed
         elif event == _U_TURN:
-            heading += np.pi + 0.02 * noise
+            heading += f32(np.pi + 0.02 * noise)
         elif event == _VEER:
-            heading += noise * (0.15 if choice < 0.7 else 0.6)
-        elif event == _TURN and (street == NO_DIRECTION or len(depth_m) == 0):
-            heading += sideways + noise * (0.03 if choice < 0.55 else 0.7)
-        elif event == _CORNER and street != NO_DIRECTION:
-            turned, clear = _turn_corner(x, y, heading + sideways + 0.25 * noise, depth_m, direction)
+            heading += noise * f32(0.15 if choice < 0.7 else 0.6)
+        elif event == _TURN:
+            heading += sideways + noise * f32(0.03 if choice < 0.55 else 0.7)
+        else:
+            heading, clear = _turn_corner(x, y, heading + sideways + f32(0.25) * noise, depth_m, direction)
             if not (clear or choice < params.CROSSING_SHARE):
                 return
-            heading = turned
-        else:
-            return
         east, north = _toward(heading)
         state[EAST_MPS, i], state[NORTH_MPS, i] = speed * east, speed * north
 

@@ -27,6 +27,7 @@ class Manoeuvring(Motion):
     def __init__(self, world: World, vehicle_share: float) -> None:
         self.world, self._modes = world, (params.WALK, params.DRIVE)
         self._paces = tuple((mode.pace_mps, mode.pace_spread, mode.noise_spread) for mode in self._modes)
+        self._noises = [(mode.along_mps, mode.across_mps, mode.wander_m, mode.settle_rate) for mode in self._modes]
         self.vehicle_share = self._new_vehicle_share = vehicle_share
 
     def attach(self, particles: Particles) -> None:
@@ -68,6 +69,6 @@ class Manoeuvring(Motion):
         self._new_vehicle_share = min(max(share, params.LEAST_SHARE_IN_SEARCH), 1 - params.LEAST_SHARE_IN_SEARCH)
         if len(ground.direction):
             on_foot, on_wheels = params.ALIGN_RATES
-            align(state, (on_foot + share * (on_wheels - on_foot)) * step_s, ground.direction, particles.key())
-        noises = [(mode.along_mps, mode.across_mps, mode.wander_m, mode.settle_rate) for mode in self._modes]
-        coast(state, own, step_s, *noises, particles.key())
+            aligned = (on_foot + share * (on_wheels - on_foot)) * step_s
+            align(state, aligned, ground.direction, particles.index, particles.scratch, particles.key())
+        coast(state, own, step_s, *self._noises, particles.key())

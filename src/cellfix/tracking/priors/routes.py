@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.compiled import kernel
+from cellfix.compiled import borrowing_kernel
 from cellfix.tracking import params
 from cellfix.tracking.ground import ROUTE_HEADINGS, square
 from cellfix.tracking.particles import EAST, EAST_MPS, NORTH, NORTH_MPS, Particles
@@ -36,7 +36,7 @@ class RoutePrior(Prior):
         return particles.state[self._row]
 
 
-@kernel
+@borrowing_kernel
 def _weigh(
     state: Column, held: Column, log_weight: Column, index: Indices, level: np.ndarray, kept: float, time_sign: float
 ) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cache, reduce
 
 import numpy as np
 
@@ -10,20 +11,40 @@ from cellfix.maps.reports import SSB_COUNT
 from cellfix.tracking import params
 from cellfix.tracking.particles import Summary
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
-from cellfix.tracking.sensors.beam_angle.tables import BeamTables, beam_tables, robust
+from cellfix.tracking.sensors.beam_angle.tables import BeamTables, beam_tables, by_beam, robust
 from cellfix.tracking.vector_math import Column
 
 _MOST_PANELS = 64
 _SLICES = 144
-_SLICE_OF_ANGLE = np.arange(ANGLE_COUNT) * _SLICES // ANGLE_COUNT
 _CENTRES_DEG = ANGLES_DEG.reshape(_SLICES, -1).mean(1)
+
+
+@cache
+def _spread(spread_deg: float) -> Column:
+    shares = np.exp(-0.5 * ((_CENTRES_DEG[:, None] - _CENTRES_DEG) / spread_deg) ** 2)
+    return np.where(shares > 1e-6, shares, 0).astype(np.float32)
+
+
+@dataclass(eq=False)
+class _Draws:
+    """The beams heard from one panel, [SSB index, slice of angle]."""
+
+    beam_map: BeamMap
+    counts: Column = field(default_factory=lambda: np.zeros((SSB_COUNT, _SLICES), np.float32))
+    shares: Column | None = None  # None until worked out for these counts
+
+    def as_shares(self) -> Column:
+        if self.shares is None:
+            nearby = self.counts.sum(0) @ _spread(params.ADAPTATION_SPREAD_DEG)
+            self.shares = np.asarray(self.counts / (params.ADAPTATION_HALF_DRAWS + nearby), np.float32)
+        return self.shares
 
 
 @dataclass(eq=False)
 class Adaptation:
-    """The beams heard from the latest panels, [slice of angle, SSB index], by row of the cell sheet."""
+    """The latest panels' beams, by row of the cell sheet."""
 
-    draws: dict[int, tuple[BeamMap, Column]] = field(default_factory=dict)
+    draws: dict[int, _Draws] = field(default_factory=dict)
 
     def count(self, panel: Panel, ssb: int, drawn: float, device: Summary, turn_deg: float) -> None:
         """Note a fresh draw, if the device's angle from the panel is known well enough."""
@@ -33,23 +54,18 @@ class Adaptation:
         if panel.row not in self.draws:
             if len(self.draws) == _MOST_PANELS:
                 del self.draws[next(iter(self.draws))]
-            self.draws[panel.row] = panel.beam_map, np.zeros((_SLICES, SSB_COUNT), np.float32)
+            self.draws[panel.row] = _Draws(panel.beam_map)
         turns = math.atan2(east_m, north_m) / math.tau - (panel.azimuth_deg + turn_deg) / 360 + 0.5
-        self.draws[panel.row][1][int(turns % 1 * _SLICES) % _SLICES, ssb] += drawn
+        draws = self.draws[panel.row]
+        draws.counts[ssb, int(turns % 1 * _SLICES) % _SLICES] += drawn
+        draws.shares = None
 
     def tables_for(self, panel: Panel) -> BeamTables:
         """The map, mixed with what the other panels showed. A panel's own beams would only confirm the track."""
         tables = beam_tables(panel.beam_map, panel.beam_map.angle_error_deg)
-        others = [
-            counts for row, (beam_map, counts) in self.draws.items() if beam_map is panel.beam_map and row != panel.row
-        ]
+        others = [draws for row, draws in self.draws.items() if draws.beam_map is panel.beam_map and row != panel.row]
         if not others or not panel.beam_map.angle_error_deg:
             return tables
-        counts = np.stack(others)
-        spread = np.exp(-0.5 * ((_CENTRES_DEG[:, None] - _CENTRES_DEG) / params.ADAPTATION_SPREAD_DEG) ** 2).astype(
-            np.float32
-        )
-        nearby = counts.sum(-1) @ spread
-        shares = spread @ (counts / (params.ADAPTATION_HALF_DRAWS + nearby)[..., None]).sum(0)
-        mixed = params.SURVEY_WORTH_PANELS * panel.beam_map.probability + shares[_SLICE_OF_ANGLE]
-        return tables._replace(probability=robust(mixed, flatten=True))
+        shares = reduce(np.add, [draws.as_shares() for draws in others]) @ _spread(params.ADAPTATION_SPREAD_DEG)
+        by_angle = (shares / params.SURVEY_WORTH_PANELS).repeat(ANGLE_COUNT // _SLICES, axis=1)
+        return tables._replace(probability=robust(by_beam(panel.beam_map) + by_angle[:, None], flatten=True))

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
 from cellfix.tracking.ground import BARE_GROUND, Ground
 from cellfix.tracking.measurements import Beam
-from cellfix.tracking.particles import Particles
+from cellfix.tracking.particles import Particles, Summary
 from cellfix.tracking.parts import Evidence, Places, Sensor, skip
 from cellfix.tracking.sensors.beam_angle.detection import DetectionModel
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Neighbourhood, Panel
@@ -30,6 +30,14 @@ _SECOND_BEAM = "second carrier or beam of a cell at one time"
 _NO_SSB = "report with no SSB index, which a cell sheet cannot use"
 _UNSEEN = "beam that the map never saw"
 _GATHERED = Evidence(replay=())
+
+
+class Origin(NamedTuple):
+    """Where a report is from."""
+
+    panel: Panel
+    cell: tuple[int, int]
+    range_m: float  # from the predicted position
 
 
 class BearingSensor(Sensor):
@@ -48,14 +56,14 @@ class BearingSensor(Sensor):
         """The panel's map, as this sensor reads it."""
 
     @abstractmethod
-    def weigh_beam(self, particles: Particles, panel: Panel, beam: Beam) -> Evidence:
+    def weigh_beam(self, particles: Particles, origin: Origin, beam: Beam) -> Evidence:
         """Weigh a cell's one beam of a sweep."""
 
     @abstractmethod
     def preview_beam(self, particles: Particles, panel: Panel, beam: Beam, log_weight: Column) -> None:
         """Add to `log_weight` what `weigh_beam` would, and change nothing else."""
 
-    def screen_beam(self, particles: Particles, panel: Panel, beam: Beam) -> Evidence | None:
+    def screen_beam(self, particles: Particles, origin: Origin, beam: Beam) -> Evidence | None:
         """As `screen`, for a report whose panel is known and usable."""
         return None
 
@@ -74,22 +82,22 @@ class BearingSensor(Sensor):
 
     def reframe(self, particles: Particles) -> None:
         self.around = Neighbourhood(self.world, particles.frame, self.ground(particles.frame))
-        self._sent: tuple[Beam | None, Panel | str] = None, ""
+        self._origins: dict[tuple[int, int], Origin | str] = {}  # by PCI and carrier
+        self._origins_for: Summary | None = None
 
     def screen(self, particles: Particles | None, beam: Beam) -> Evidence | None:
         if (beam.ssb < 0 and beam.pci not in self.world.all_round_pcis) or beam.pci < 0 or beam.rat != "NR":
             return skip(_NO_SSB)
         if particles is None:
             return None
-        if isinstance(panel := self.sender(particles, beam), str):
-            return skip(panel)
+        if isinstance(origin := self.origin(particles, beam), str):
+            return skip(origin)
+        (panel, cell, range_m), cloud, silent_s = origin, particles.predicted, beam.time_s - particles.updated_s
         if reason := _unusable(self.world, panel, beam):
             return skip(reason)
-        cloud, silent_s = particles.predicted, beam.time_s - particles.updated_s
-        range_m = panel.distance_m(cloud.east_m, cloud.north_m)
         if range_m > FARTHEST_CELL_M + cloud.radius95_m or silent_s > params.GIVES_UP_AFTER_S:
             return self._screen_restart(panel, beam, range_m, silent_s)
-        if (best := self._sweeps.get(cell := _cell(beam))) and beam.time_s - best.time_s <= params.SWEEP_S:
+        if (best := self._sweeps.get(cell)) and beam.time_s - best.time_s <= params.SWEEP_S:
             if not (beam.rsrp_dbm, -beam.ssb) > (best.rsrp_dbm, -best.ssb):
                 return Evidence(_SECOND_BEAM, replay=(), inert=True)
             self._sweeps[cell] = beam._replace(time_s=best.time_s)
@@ -97,7 +105,7 @@ class BearingSensor(Sensor):
         if self._heard_s.get(cell) == beam.time_s:
             return Evidence(_SECOND_BEAM, replay=(), inert=True)
         self._heard_s[cell] = beam.time_s
-        return self.screen_beam(particles, panel, beam)
+        return self.screen_beam(particles, origin, beam)
 
     def weigh(self, particles: Particles, beam: Beam) -> Evidence:
         if math.isnan(beam.rsrp_dbm):
@@ -116,8 +124,8 @@ class BearingSensor(Sensor):
             return None
         log_weight = np.zeros(particles.count, np.float32)
         for beam in self._sweeps.values():
-            if isinstance(panel := self.sender(particles, beam), Panel) and panel.beam_map.seen[beam.ssb]:
-                self.preview_beam(particles, panel, beam, log_weight)
+            if isinstance(origin := self.origin(particles, beam), Origin) and origin.panel.beam_map.seen[beam.ssb]:
+                self.preview_beam(particles, origin.panel, beam, log_weight)
         return log_weight
 
     def propose(self, beam: Beam, count: int, random: np.random.Generator, particles: Particles | None) -> Places | str:
@@ -138,10 +146,18 @@ class BearingSensor(Sensor):
         self._heard_s[_cell(beam)] = beam.time_s
         return Evidence() if math.isnan(beam.rsrp_dbm) else self.weigh(particles, beam)
 
-    def sender(self, particles: Particles, beam: Beam) -> Panel | str:
-        if beam is not self._sent[0]:  # a report is asked about twice: to screen it, and to weigh it
-            self._sent = beam, self.around.sender(beam.pci, beam.arfcn, *particles.predicted[:2])
-        return self._sent[1]
+    def origin(self, particles: Particles, beam: Beam) -> Origin | str:
+        """Or the reason why it has none. Worked out once a step for each cell."""
+        if (cloud := particles.predicted) is not self._origins_for:
+            self._origins, self._origins_for = {}, cloud
+        if (found := self._origins.get(key := (beam.pci, beam.arfcn))) is None:
+            panel = self.around.sender(beam.pci, beam.arfcn, cloud.east_m, cloud.north_m)
+            found = self._origins[key] = (
+                panel
+                if isinstance(panel, str)
+                else Origin(panel, _cell(beam), panel.distance_m(cloud.east_m, cloud.north_m))
+            )
+        return found
 
     def places_along(
         self, frame: LocalFrame, panel: Panel, beam: Beam, count: int, random: np.random.Generator
@@ -164,10 +180,10 @@ class BearingSensor(Sensor):
         return Evidence(restart=True)
 
     def _commit(self, particles: Particles, beam: Beam) -> Evidence:
-        panel = self.sender(particles, beam)
-        if isinstance(panel, str) or not panel.beam_map.seen[beam.ssb]:
+        origin = self.origin(particles, beam)
+        if isinstance(origin, str) or not origin.panel.beam_map.seen[beam.ssb]:
             return Evidence(_UNSEEN, replay=())
-        return self.weigh_beam(particles, panel, beam)
+        return self.weigh_beam(particles, origin, beam)
 
 
 def _cell(beam: Beam) -> tuple[int, int]:

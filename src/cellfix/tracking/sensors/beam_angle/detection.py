@@ -6,18 +6,19 @@ from itertools import product
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.compiled import borrowing, kernel
+from cellfix.compiled import borrowing, borrowing_kernel
 from cellfix.site.frame import Floats
 from cellfix.tracking import params
 from cellfix.tracking.ground import SIGHT_ANGLES
 from cellfix.tracking.particles import EAST, NORTH, Particles
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Site
-from cellfix.tracking.vector_math import Column, Indices, bearing_turns, log
+from cellfix.tracking.vector_math import Column, Indices, bearing_turns, exp, log
 
 RANGE_BINS = 256
 _BINS_PER_ROOT_M = 8  # bins are even in the root of the range: 2.5 m wide at 100 m, and they end at 1 km
 RANGES_M = ((np.arange(RANGE_BINS) + 0.5) / _BINS_PER_ROOT_M) ** 2
-_SAME_LOG_CHANCE = 0.1
+_FAR_M = 1e7
+_ALIKE_WITHIN = 0.1  # as a share of the likelihood
 
 # Candidate curves of P(heard | range, in sight): a share heard close by, which fades around a reach.
 _REACH_M, _FADE, _NEAR_SHARE = np.array(
@@ -35,6 +36,8 @@ class DetectionModel:
     log_posterior: Column = field(default_factory=_LOG_PRIOR.copy)
     heard_hidden: float = 0.5
     expected_hidden: float = 5.0
+    _hearings: int = 0
+    _crowded: int = 1  # hearings of several sites at once
     _unapplied: float = 0.0
     _observations: float = 0.0
 
@@ -50,29 +53,43 @@ class DetectionModel:
         self.reach_m = float(RANGES_M[max(int((self.in_sight > 0.03).sum()) - 1, 0)])
         self._unapplied = 0.0
 
-    def weigh(self, particles: Particles, site: Site, heard: bool, exponent: float, leak: float) -> tuple[float, float]:
+    def weigh(
+        self, particles: Particles, site: Site, heard: bool, exponent: float, leak: float, serving: Site | None = None
+    ) -> tuple[float, float, float]:
         """Weigh the particles by a site's being heard or not. Out of sight, it is heard `leak` times as often.
 
-        Returns how likely the cloud found it to be heard, and the share of the cloud in its sight.
+        A log of the `serving` site alone would show this one only if it were the stronger. Returns how likely the
+        cloud found it to be in the log, the share of the cloud in its sight, and the chance that it is the stronger.
         """
-        arrays = particles.state, particles.log_weight, *particles.sample(), particles.index
-        return _weigh(*arrays, (site.east_m, site.north_m), site.sight_m, self.in_sight, leak, heard, exponent)
+        rival_m = (serving.east_m, serving.north_m) if serving else (_FAR_M, _FAR_M)
+        scalars = site.east_m, site.north_m, *rival_m, leak, params.STRONGER_SLOPE, float(heard), float(exponent)
+        arrays = particles.state, particles.log_weight, *particles.sample(), particles.index, particles.scratch
+        return _weigh(*arrays, site.sight_m, self.in_sight, scalars)
+
+    def count_heard(self, sites: int) -> None:
+        """Note how many were heard at one moment."""
+        self._hearings, self._crowded = self._hearings + (sites > 0), self._crowded + (sites > 1)
+
+    @property
+    def lists_serving_alone(self) -> bool:
+        """Such a log has two sites at once only at a handover."""
+        return self._crowded < params.CROWDED_SHARE * self._hearings
 
     def chance_at(self, range_m: float) -> float:
         """Of hearing a site in sight."""
-        return float(self.in_sight[_ring(range_m)])
+        return self.in_sight.item(_ring(range_m))
 
     def learn(self, range_m: float, in_sight: float, heard: bool, exponent: float) -> None:
         """Count one observation, made from a place with this chance of being in the site's sight."""
         at = _ring(range_m)
-        if in_sight > 0.8:
+        if in_sight > 0.8 and exponent > 1e-3:
             self.log_posterior += exponent * _LOG_CURVES[heard][at]
         elif in_sight < 0.02:
             self.heard_hidden += exponent * heard
-            self.expected_hidden += exponent * float(self.in_sight[at])
+            self.expected_hidden += exponent * self.in_sight.item(at)
         self._unapplied += exponent
         self._observations += exponent
-        if self._unapplied > min(3 + self._observations / 10, 20):
+        if self._unapplied > min(3 + self._observations / 5, 40):
             self._refresh()
 
 
@@ -81,49 +98,57 @@ def _ring(range_m: float) -> int:
 
 
 @borrowing
-def _fill_entries(state: Column, place: tuple[float, float], last_seen: Indices, index: Indices) -> None:
-    """Each particle's place in the table of chances: its range, and whether the site sees it."""
-    east, north, x, y = state[EAST], state[NORTH], f32(place[0]), f32(place[1])
+def _fill_chances(
+    state: Column, index: Indices, scratch: Column, sight_m: Column, if_in_sight: Column, scalars: tuple[float, ...]
+) -> None:
+    """Fill `scratch` with each particle's chance that the site is logged, is in sight, and is the stronger."""
+    east, north, chance, in_sight, stronger = state[EAST], state[NORTH], scratch[0], scratch[1], scratch[2]
+    x, y, rival_x, rival_y = f32(scalars[0]), f32(scalars[1]), f32(scalars[2]), f32(scalars[3])
+    leak, slope, far, range_m = f32(scalars[4]), f32(scalars[5]), f32(params.HEARD_FAR_AWAY), scratch[3]
     for i in range(len(east)):
         dx, dy = east[i] - x, north[i] - y
-        angle = np.int32(min((bearing_turns(dx, dy) + f32(0.5)) * f32(SIGHT_ANGLES) + f32(0.5), f32(SIGHT_ANGLES - 1)))
-        ring = np.int32(min(np.sqrt(np.sqrt(dx * dx + dy * dy)) * f32(_BINS_PER_ROOT_M), f32(RANGE_BINS - 1)))
-        index[i] = angle * RANGE_BINS + ring
+        angle = min((bearing_turns(dx, dy) + f32(0.5)) * f32(SIGHT_ANGLES) + f32(0.5), f32(SIGHT_ANGLES - 1))
+        range_m[i] = np.sqrt(dx * dx + dy * dy)
+        ring = min(np.sqrt(range_m[i]) * f32(_BINS_PER_ROOT_M), f32(RANGE_BINS - 1))
+        index[i] = np.int32(angle) * RANGE_BINS + np.int32(ring)
     for i in range(len(east)):
-        at = np.uint32(index[i] % RANGE_BINS)
-        index[i] = at + RANGE_BINS * (at > last_seen[np.uint32(index[i] // RANGE_BINS)])
+        in_sight[i], chance[i] = sight_m[index[i] // RANGE_BINS], if_in_sight[index[i] % RANGE_BINS]
+    for i in range(len(east)):
+        in_sight[i], stronger[i] = f32(range_m[i] <= in_sight[i] + f32(1)), f32(1)
+        chance[i] = chance[i] if in_sight[i] else far + leak * (chance[i] - far)
+    for i in range(len(east) if rival_x < _FAR_M else 0):
+        dx, dy = east[i] - rival_x, north[i] - rival_y
+        farther = f32(0.5) * log((range_m[i] * range_m[i] + f32(1)) / (dx * dx + dy * dy + f32(1)))
+        stronger[i] = f32(1) / (f32(1) + exp(min(slope * farther, f32(30))))
+        chance[i] *= stronger[i]
 
 
-@kernel
+@borrowing_kernel
 def _weigh(
     state: Column,
     log_weight: Column,
     sample: Column,
     sample_weight: Column,
     index: Indices,
-    place: tuple[float, float],
+    scratch: Column,
     sight_m: Column,
     if_in_sight: Column,
-    leak: float,
-    heard: bool,
-    exponent: float,
-) -> tuple[f32, f32]:
-    last_seen = np.empty(SIGHT_ANGLES, np.uint32)
-    for way in range(SIGHT_ANGLES):
-        last_seen[way] = np.int32(np.sqrt(sight_m[way]) * f32(_BINS_PER_ROOT_M))
-    chance, gain, far = np.empty(2 * RANGE_BINS, f32), np.empty(2 * RANGE_BINS, f32), f32(params.HEARD_FAR_AWAY)
-    for ring in range(RANGE_BINS):
-        chance[ring], chance[RANGE_BINS + ring] = if_in_sight[ring], far + f32(leak) * (if_in_sight[ring] - far)
-    for entry in range(len(chance)):
-        gain[entry] = f32(exponent) * log(chance[entry] if heard else f32(1) - chance[entry])
-    _fill_entries(sample, place, last_seen, index)
-    expected = in_sight = unlike = f32(0)
-    for i in range(len(sample_weight)):
-        expected += sample_weight[i] * chance[index[i]]
-        in_sight += sample_weight[i] * f32(index[i] < RANGE_BINS)
-        unlike += f32(abs(gain[index[i]] - gain[index[0]]) > f32(exponent * _SAME_LOG_CHANCE))
-    if unlike:  # most sites are plainly within reach of all the particles, or plainly not
-        _fill_entries(state, place, last_seen, index)
-        for i in range(len(log_weight)):
-            log_weight[i] += gain[index[i]]
-    return expected, in_sight
+    scalars: tuple[float, ...],
+) -> tuple[f32, f32, f32]:
+    chance, heard, exponent = scratch[0], scalars[6] > 0, f32(scalars[7])
+    expected = in_sight = stronger = f32(0)
+    for whole in range(2):
+        _fill_chances(state if whole else sample, index, scratch, sight_m, if_in_sight, scalars)
+        if whole:
+            for i in range(len(log_weight)):
+                log_weight[i] += exponent * log(chance[i] if heard else f32(1) - chance[i])
+            break
+        first, unlike = chance[0] if heard else f32(1) - chance[0], f32(0)
+        for i in range(len(sample_weight)):
+            expected += sample_weight[i] * chance[i]
+            in_sight += sample_weight[i] * scratch[1, i]
+            stronger += sample_weight[i] * scratch[2, i]
+            unlike += f32(abs(chance[i] - chance[0]) > f32(_ALIKE_WITHIN) * first)
+        if not unlike:  # most sites are plainly within reach of all the particles, or plainly not
+            break
+    return expected, in_sight, stronger

@@ -5,7 +5,7 @@ import math
 from cellfix.tracking.measurements import Beam
 from cellfix.tracking.particles import Particles
 from cellfix.tracking.parts import Evidence
-from cellfix.tracking.sensors.beam_angle.bearings import BearingSensor
+from cellfix.tracking.sensors.beam_angle.bearings import BearingSensor, Origin
 from cellfix.tracking.sensors.beam_angle.likelihood import weigh_by_angle
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.tables import BeamTables, beam_tables, log_likelihoods
@@ -20,8 +20,8 @@ class IndependentBeams(BearingSensor):
     def tables(self, panel: Panel) -> BeamTables:
         return beam_tables(panel.beam_map, 0.0)
 
-    def weigh_beam(self, particles: Particles, panel: Panel, beam: Beam) -> Evidence:
-        self.preview_beam(particles, panel, beam, particles.log_weight)
+    def weigh_beam(self, particles: Particles, origin: Origin, beam: Beam) -> Evidence:
+        self.preview_beam(particles, origin.panel, beam, particles.log_weight)
         return _USED if math.isnan(beam.rsrp_dbm) else Evidence(replay=[beam._replace(rsrp_dbm=math.nan)])
 
     def preview_beam(self, particles: Particles, panel: Panel, beam: Beam, log_weight: Column) -> None:

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellfix.maps.map import BeamMap
-from cellfix.site.frame import LocalFrame, wrap_deg
+from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
 from cellfix.tracking.ground import OPEN_SKY_M, SIGHT_ANGLES, Ground, sight_lines
+from cellfix.tracking.particles import Summary
 from cellfix.tracking.vector_math import Column
 from cellfix.tracking.world import World
 
 _MOST_CACHED = 4096
-_SIGHT_BEARINGS_DEG = np.linspace(-180, 180, SIGHT_ANGLES, endpoint=False)
 
 
 @dataclass(eq=False)
@@ -27,6 +27,9 @@ class Site:
     ground: Ground
     panels: list[Panel] = field(default_factory=list)
 
+    def distance_m(self, cloud: Summary) -> float:
+        return math.hypot(cloud.east_m - self.east_m, cloud.north_m - self.north_m)
+
     @cached_property
     def key(self) -> int:
         """The same in every frame."""
@@ -37,8 +40,9 @@ class Site:
         """[SIGHT_ANGLES]: how far it sees each way; 0 where no panel faces."""
         reach_m = np.zeros(SIGHT_ANGLES, np.float32)
         for panel in self.panels:
-            offset_deg = np.abs(wrap_deg(_SIGHT_BEARINGS_DEG - panel.azimuth_deg))
-            reach_m[offset_deg <= panel.beam_map.sector_deg + params.SECTOR_MARGIN_DEG] = OPEN_SKY_M
+            half_deg = panel.beam_map.sector_deg + params.SECTOR_MARGIN_DEG
+            first = math.ceil((panel.azimuth_deg - half_deg + 180) * SIGHT_ANGLES / 360)
+            reach_m[(first + np.arange(int(half_deg * SIGHT_ANGLES / 180))) % SIGHT_ANGLES] = OPEN_SKY_M
         if len(self.ground.depth_m):
             sight_lines(self.ground.depth_m, self.east_m, self.north_m, reach_m)
         return reach_m
@@ -91,8 +95,9 @@ class Neighbourhood:
     def sender(self, pci: int, arfcn: int, east_m: float, north_m: float) -> Panel | str:
         """The likeliest sender of a report heard at this place, or the reason why there is none."""
         if (found := self._candidates.get((pci, arfcn))) is None:
-            rows, reason = self.world.candidates(pci, arfcn)
-            found = self.panels(self._nearest(rows)), reason
+            all_rows, reason = self.world.candidates(pci, arfcn)
+            rows = self._nearest(all_rows)
+            found = [self._near[row] for row in rows] if self._near.keys() >= set(rows) else self.panels(rows), reason
             if len(self._candidates) < _MOST_CACHED:
                 self._candidates[pci, arfcn] = found
         panels, reason = found
@@ -110,19 +115,31 @@ class Neighbourhood:
         return rows[away_m <= away_m.min() + 4 * params.FRAME_REACH_M].tolist()
 
     @cached_property
+    def _near(self) -> dict[int, Panel]:
+        rows = self.world.cells_around(self.frame, params.SITE_SEARCH_M).tolist()
+        return {panel.row: panel for panel in self.panels(rows)}
+
+    @cached_property
     def sites(self) -> list[Site]:
         """The sites that could be heard from here."""
-        rows = self.world.cells_around(self.frame, params.SITE_SEARCH_M).tolist()
-        panels = [panel for panel in self.panels(rows) if not math.isnan(panel.azimuth_deg)]
-        sites: list[Site] = []
-        for panel in panels:
-            site = next(
-                (site for site in sites if panel.distance_m(site.east_m, site.north_m) < params.SAME_SITE_M), None
-            )
-            if site is None:
-                sites.append(site := Site(panel.east_m, panel.north_m, self.ground))
-            site.panels.append(panel)
+        panels = [panel for panel in self._near.values() if not math.isnan(panel.azimuth_deg)]
+        places_m = np.array([complex(panel.east_m, panel.north_m) for panel in panels])
+        sites, free = [], np.ones(len(panels), bool)
+        for number, panel in enumerate(panels):
+            if free[number]:
+                own = np.flatnonzero(free & (np.abs(places_m - places_m[number]) < params.SAME_SITE_M))
+                sites.append(Site(panel.east_m, panel.north_m, self.ground, [panels[each] for each in own.tolist()]))
+                free[own] = False
         return sites
+
+    def sites_within(self, east_m: float, north_m: float, reach_m: float) -> list[Site]:
+        """The nearest first."""
+        ranges_m = np.abs(self._places_m - complex(east_m, north_m))
+        return [self.sites[each] for each in ranges_m.argsort()[: np.count_nonzero(ranges_m < reach_m)].tolist()]
+
+    @cached_property
+    def _places_m(self) -> NDArray[np.complex128]:
+        return np.array([complex(site.east_m, site.north_m) for site in self.sites], complex)
 
     @cached_property
     def site_of(self) -> dict[int, Site]:

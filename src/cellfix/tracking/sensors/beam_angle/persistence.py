@@ -14,7 +14,7 @@ from cellfix.tracking.sensors.beam_angle.tables import BeamTables
 _STRAY_CHANCE = 2 * params.STRAY_SHARE / SSB_COUNT  # of one beam; strays favour the half that are in use
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Link:
     """One cell's recent reports."""
 
@@ -44,7 +44,7 @@ class Tempering(NamedTuple):
     confirmed_exponent: float = 0.0
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Persistence:
     """Learns from one device's reports how often a cell's beam is chosen anew."""
 
@@ -63,7 +63,7 @@ class Persistence:
     def passes_over(self, row: int, ssb: int, time_s: float) -> bool:
         """Whether to leave this report to the next, since it only holds a beam that seldom changes."""
         link = self.links.get(row)
-        if link is None or not link.last == link.held == ssb or time_s - link.time_s > 4 * self.interval_s:
+        if link is None or not link.last == link.held == ssb or time_s - link.time_s > 4.5 * self.interval_s:
             return False
         if sticky := self.fresh_chance(time_s - max(link.time_s, link.passed_s), self.paces) < params.STICKY_BELOW:
             link.passed_s = time_s
@@ -94,11 +94,11 @@ class Persistence:
         swept_deg = math.degrees((across_mps + 0.2 * device.speed_mps) * gap_s / range_m)
         link.draws *= math.exp(-swept_deg / params.ANGLE_MEMORY_DEG - gap_s / params.ANGLE_MEMORY_S)
         exponent = params.FIRST_DRAW_EXPONENT * params.DRAWS_PER_ANGLE / (params.DRAWS_PER_ANGLE + link.draws)
-        sector_exponent = min(device.speed_mps * gap_s / params.SECTOR_DECORRELATION_M, 1) * self.mobility
-        fresh = self.fresh_chance(gap_s, self.paces)
+        fresh, mobility = self.fresh_chance(gap_s, self.paces), self.mobility
+        sector_exponent = min(device.speed_mps * gap_s / params.SECTOR_DECORRELATION_M, 1) * mobility
         stray = _STRAY_CHANCE * (1 - fresh) / max(fresh, 1e-3)
         if ssb in (link.last, link.held):
-            repeat_exponent = exponent * (1 - device.static_share) * self.mobility
+            repeat_exponent = exponent * (1 - device.static_share) * mobility
             return Tempering(fresh, repeat_exponent, sector_exponent, stray, exponent * (ssb != link.held))
         return Tempering(1 / (1 + stray), exponent, sector_exponent)
 

@@ -15,7 +15,7 @@ from cellfix.tracking.measurements import Beam
 from cellfix.tracking.particles import STATIC, Particles, Summary
 from cellfix.tracking.parts import NO_HINTS, Evidence, Hints, Places, skip
 from cellfix.tracking.sensors.beam_angle.adaptation import Adaptation
-from cellfix.tracking.sensors.beam_angle.bearings import TOO_FAR, BearingSensor
+from cellfix.tracking.sensors.beam_angle.bearings import TOO_FAR, BearingSensor, Origin
 from cellfix.tracking.sensors.beam_angle.likelihood import PanelLikelihood
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.persistence import Link, Persistence, Tempering
@@ -54,7 +54,7 @@ _KINDS = Beam, TemperedBeam
 class BeamAngleSensor(BearingSensor):
     """A panel's reports between two steps cost one pass over the particles.
 
-    Live, they wait for its report at the next step. For smoothing they wait for the knot, which a step then follows.
+    Live, they wait until they would change the cloud. For smoothing they wait for the knot, which a step then follows.
     """
 
     def __init__(self, world: World, smoothed: bool = False) -> None:
@@ -96,68 +96,66 @@ class BeamAngleSensor(BearingSensor):
         for row, likelihood in self._gathered.items():
             likelihood.panel = self.around.panels([row])[0]
 
-    def screen_beam(self, particles: Particles, panel: Panel, beam: Beam) -> Evidence | None:
+    def screen_beam(self, particles: Particles, origin: Origin, beam: Beam) -> Evidence | None:
         self.stride_s = params.SWEEP_S if self._smoothed and not (self._gathered or self._sweeps) else self._stride_s
-        beyond = self._beyond_reach(particles, panel)
+        time_s, row, beyond = beam.time_s, origin.panel.row, self._beyond_reach(particles, origin)
         if beyond < params.BEYOND_REACH:
-            self._near_s = beam.time_s
+            self._near_s = time_s
         elif beyond > 1 and self._hears_near_cells(beam):
             return skip(TOO_FAR)
         if not (isinstance(beam, Beam) and math.isnan(beam.rsrp_dbm)):
             return None
-        if self._repeats(panel, beam):
+        if self._repeats(origin.panel, beam):
             return _REPEAT
-        between_steps = params.SWEEP_S < beam.time_s - particles.time_s <= self.stride_s
-        if between_steps and self.persistence.passes_over(panel.row, beam.ssb, beam.time_s):
-            self._sites.hear(panel.row, beam.time_s, particles.time_s)
+        between_steps = params.SWEEP_S < time_s - particles.time_s <= self.stride_s
+        if between_steps and self.persistence.passes_over(row, beam.ssb, time_s):
+            self._sites.hear(row, time_s, particles.time_s)
             return _REPEAT
         return None
 
-    def weigh_beam(self, particles: Particles, panel: Panel, beam: Beam | TemperedBeam) -> Evidence:
+    def weigh_beam(self, particles: Particles, origin: Origin, beam: Beam | TemperedBeam) -> Evidence:
+        panel, time_s, ssb = origin.panel, beam.time_s, beam.ssb
         if panel.row in self.world.all_round:  # its beam says nothing, but to hear it is to be near it
-            self._sites.hear(panel.row, beam.time_s, particles.time_s)
+            self._sites.hear(panel.row, time_s, particles.time_s)
             return Evidence(replay=[beam._replace(rsrp_dbm=math.nan)])
         if isinstance(beam, Beam) and not math.isnan(beam.rsrp_dbm) and self._repeats(panel, beam):
             return _REPEAT
-        cloud, persistence, time_s, ssb = particles.predicted, self.persistence, beam.time_s, beam.ssb
+        cloud, persistence = particles.predicted, self.persistence
         link, self._report_s = persistence.link(panel.row, time_s), time_s
         tables = link.tables = link.tables or self.adaptation.tables_for(panel)
         if (likelihood := self._gathered.get(panel.row)) is None:
             likelihood = self._gathered[panel.row] = PanelLikelihood(panel, tables, self._site_errors(panel))
-        known = isinstance(beam, TemperedBeam)
+        site, replay = likelihood.site, []
         tempering = beam.tempering if isinstance(beam, TemperedBeam) else persistence.temper(link, panel, beam, cloud)
         chance, if_sharp, if_soft = likelihood.add(particles, ssb, time_s, tempering, self.edges.sharp_share)
         if isinstance(beam, TemperedBeam):
             link.time_s, persistence.static_s = time_s, beam.static_s
+            drawn, static_log_odds = beam.drawn, beam.static_log_odds
         else:
             drawn, static_log_odds = persistence.record(link, ssb, time_s, chance, cloud)
             self.edges.learn(if_sharp, if_soft, tempering.sector_exponent)
-            site = likelihood.site
-            if (
-                site
-                and (draws := drawn * tempering.exponent) + tempering.sector_exponent + site.sectors < _WORTH_LEARNING
-            ):
+            if site:
                 site.sectors += tempering.sector_exponent
-            elif site:
-                self._learn_sheet(particles, likelihood, site, ssb, draws, tempering.sector_exponent)
+                if (draws := drawn * tempering.exponent) + site.sectors >= _WORTH_LEARNING:
+                    self._learn_sheet(particles, likelihood, site, ssb, draws)
             if not site or site.shares[LISTED] > 0.5:
                 self.adaptation.count(panel, ssb, drawn, cloud, self.turn_deg(panel))
-            beam = TemperedBeam(*beam[:4], tempering, drawn, static_log_odds, persistence.static_s)
-        likelihood.static_log_odds += beam.static_log_odds
+            replay = [TemperedBeam(*beam[:4], tempering, drawn, static_log_odds, persistence.static_s)]
+        likelihood.static_log_odds += static_log_odds
         self._sites.hear(panel.row, time_s, particles.time_s)
-        waits = not self._smoothed and abs(time_s - particles.time_s) > params.SWEEP_S
+        waits = not self._smoothed and likelihood.variance < params.WEIGHED_AT_ONCE**2
         if not (waits or self._smoothed):
             self._gathered.pop(panel.row).apply(particles, particles.log_weight)
 
         surprise = math.log(tables.by_chance[ssb] / (chance * (if_sharp + if_soft) / 2))
-        if surprise < 0 and likelihood.site:  # a site that had to be explained away is less sign of being right
-            surprise *= float(likelihood.site.shares[LISTED] + likelihood.site.shares[TURNED] / 2)
-        lost_log_odds = beam.drawn * tempering.exponent * min(surprise, params.MOST_LOST_LOG_ODDS_PER_REPORT)
-        if not self._hears_near_cells(beam) and (beyond := self._beyond_reach(particles, panel)) > params.BEYOND_REACH:
+        if surprise < 0 and site:  # a site that had to be explained away is less sign of being right
+            surprise *= site.shares[LISTED] + site.shares[TURNED] / 2
+        lost_log_odds = drawn * tempering.exponent * min(surprise, params.MOST_LOST_LOG_ODDS_PER_REPORT)
+        if not self._hears_near_cells(beam) and (beyond := self._beyond_reach(particles, origin)) > params.BEYOND_REACH:
             lost_log_odds = max(lost_log_odds, 0) + min(10 * beyond, params.ALERT_LOG_ODDS + 1)
-        distance_m = panel.distance_m(cloud.east_m, cloud.north_m) + self.detection.reach_m if lost_log_odds > 0 else 0
+        distance_m = origin.range_m + self.detection.reach_m if lost_log_odds > 0 else 0
         challenge, self._start_checked = 0.0 if self._start_checked else params.WRONG_START_SHARE, True
-        return Evidence("", lost_log_odds, distance_m, () if known else (beam,), False, waits, challenge)
+        return Evidence("", lost_log_odds, distance_m, replay, False, waits, challenge)
 
     def preview_beam(self, particles: Particles, panel: Panel, beam: Beam, log_weight: Column) -> None:
         if not self._repeats(panel, beam):
@@ -175,14 +173,14 @@ class BeamAngleSensor(BearingSensor):
 
     def before_step(self, particles: Particles, time_s: float) -> Iterator[Evidence]:
         yield from super().before_step(particles, time_s)
-        for row, likelihood in list(self._gathered.items()):
-            if likelihood.waited or time_s - particles.time_s >= 1:
-                self._gathered.pop(row).apply(particles, particles.log_weight)
-            likelihood.waited = True
         persistence, speed_mps = self.persistence, max(particles.predicted.speed_mps, params.WALK.pace_mps)
-        self._repeat_s = (params.DRIVE if speed_mps > params.WALK.top_speed_mps else params.WALK).step_s
+        for row, likelihood in list(self._gathered.items()):
+            if (time_s - likelihood.since_s) * persistence.paces > params.LONGEST_WAIT_S:
+                self._gathered.pop(row).apply(particles, particles.log_weight)
+        riding = speed_mps > params.WALK.top_speed_mps
+        self._repeat_s = (params.DRIVE if riding else params.WALK).step_s
         persistence.paces = speed_mps / params.WALK.pace_mps
-        self._stride_s = max(params.STRIDE_M[self._smoothed] / max(speed_mps, params.BRISK_MPS), params.SWEEP_S)
+        self._stride_s = max(params.STRIDE_M[riding] / max(speed_mps, params.BRISK_MPS), params.SWEEP_S)
         if elapsed_s := self._sites.due_s(particles.time_s, speed_mps, persistence.interval_s):
             persistence.static_s += elapsed_s
             # Reports that never change are from a device that stands still, however likely the beam.
@@ -195,11 +193,11 @@ class BeamAngleSensor(BearingSensor):
     def propose(self, beam: Beam, count: int, random: np.random.Generator, particles: Particles | None) -> Places | str:
         if particles is None:
             return super().propose(beam, count, random, None)
-        if isinstance(panel := self.sender(particles, beam), str):
-            return panel
-        jumped = self._beyond_reach(particles, panel) > 0 and not self._hears_near_cells(beam)
-        frame, cloud = particles.frame, particles.predicted
-        if panel.distance_m(cloud.east_m, cloud.north_m) > 2 * params.FRAME_REACH_M:
+        if isinstance(origin := self.origin(particles, beam), str):
+            return origin
+        jumped = self._beyond_reach(particles, origin) > 0 and not self._hears_near_cells(beam)
+        frame, panel = particles.frame, origin.panel
+        if origin.range_m > 2 * params.FRAME_REACH_M:
             frame = self.world.frame_at(panel.row)
             panel = Panel(panel.row, 0, 0, self.world.azimuth_deg(panel.row), panel.beam_map)
         return self.places_along(frame, panel, beam, int(count * params.SEARCH_SHARES[jumped]), random)
@@ -229,11 +227,10 @@ class BeamAngleSensor(BearingSensor):
         site: SiteErrors,
         ssb: int,
         draws: float,
-        sectors: float,
     ) -> None:
         """Follows `likelihood.add`, which leaves the sample's table entries in the particles' `index`."""
         cloud, panel, tables = particles.predicted, likelihood.panel, likelihood.tables
-        draws, sectors = params.SHEET_EXPONENT * draws, params.SHEET_EXPONENT * (sectors + site.sectors)
+        draws, sectors = params.SHEET_EXPONENT * draws, params.SHEET_EXPONENT * site.sectors
         scalars = draws, sectors, cloud.east_m - panel.east_m, cloud.north_m - panel.north_m
         sample = particles.index, particles.sample()[1]
         learn(site.log_likelihood, *sample, tables.probability[ssb], tables.sector, scalars, self.sheet.common_turn)
@@ -242,10 +239,9 @@ class BeamAngleSensor(BearingSensor):
     def _repeats(self, panel: Panel, beam: Beam) -> bool:
         return self.persistence.repeats(panel.row, beam.ssb, beam.time_s, self._repeat_s - _CLOCK_TOLERANCE_S)
 
-    def _beyond_reach(self, particles: Particles, panel: Panel) -> float:
+    def _beyond_reach(self, particles: Particles, origin: Origin) -> float:
         """How far past the reach of a site the nearest of the cloud is, as a share of that reach."""
-        cloud = particles.predicted
-        return (panel.distance_m(cloud.east_m, cloud.north_m) - cloud.radius95_m) / self.detection.reach_m - 1
+        return (origin.range_m - particles.predicted.radius95_m) / self.detection.reach_m - 1
 
     def _hears_near_cells(self, beam: Beam | TemperedBeam) -> bool:
         """If so the device has not jumped, and a far cell's PCI may be that of one which the sheet lacks."""

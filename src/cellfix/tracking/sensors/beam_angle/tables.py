@@ -25,12 +25,21 @@ class BeamTables(NamedTuple):
         return self  # they never change
 
 
+@lru_cache(maxsize=64)
+def by_beam(beam_map: BeamMap) -> Column:
+    """Its table as [SSB index, ring, angle]."""
+    return np.ascontiguousarray(beam_map.probability.transpose(2, 0, 1), f32)
+
+
 def robust(shares: Column, flatten: bool) -> Column:
-    """[SSB index, ring × angle] from unnormalised shares [ring, angle, SSB index]."""
-    table = shares.reshape(-1, SSB_COUNT) ** (params.TABLE_EXPONENT if flatten else 1)
-    table /= table.sum(-1, keepdims=True)
-    table = (1 - params.BEAM_OUTLIER_SHARE) * table + params.BEAM_OUTLIER_SHARE * (1 / SSB_COUNT + table.mean(0)) / 2
-    return np.ascontiguousarray(table.T, f32)
+    """[SSB index, ring × angle] from unnormalised shares [SSB index, ring, angle]."""
+    table = shares.reshape(SSB_COUNT, -1)
+    if flatten:  # this is several times quicker than a power of zeros
+        table = np.exp(params.TABLE_EXPONENT * np.log(table + 1e-20))
+    table = table * ((1 - params.BEAM_OUTLIER_SHARE) / table.sum(0))
+    usual = table.mean(1, keepdims=True) / (1 - params.BEAM_OUTLIER_SHARE)
+    table += params.BEAM_OUTLIER_SHARE * (1 / SSB_COUNT + usual) / 2
+    return table
 
 
 @lru_cache(maxsize=64)
@@ -43,7 +52,7 @@ def log_likelihoods(beam_map: BeamMap) -> Column:
 @lru_cache(maxsize=64)
 def beam_tables(beam_map: BeamMap, error_deg: float) -> BeamTables:
     """`error_deg` is how far a panel may point from its azimuth. Above 0, other panels than these were surveyed."""
-    probability = robust(beam_map.probability, flatten=error_deg > 0)
+    probability = robust(by_beam(beam_map), flatten=error_deg > 0)
     facing = np.abs(ANGLES_DEG) <= beam_map.sector_deg
     inside = np.stack([blur_angles(facing, width * max(error_deg, 2), 0) for width in params.EDGE_WIDTHS])
     edges = np.tile(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from cellfix.compiled import kernel
+from cellfix.compiled import borrowing_kernel
 from cellfix.site.frame import Floats
 from cellfix.tracking import params
 from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Particles
@@ -82,7 +82,8 @@ class Receiver:
             particles.state[self.row : self.row + 3],
             particles.log_weight,
             particles.weight,
-            np.array([place_m, np.maximum(width, 0), *whiten, *turn.T, *(root @ turn)], f32),
+            particles.scratch,
+            tuple(np.concatenate([place_m, np.maximum(width, 0), *whiten, *turn.T, *(root @ turn)], dtype=f32)),
             (kept, drift, white, outlier_density, fault_density, params.FAULT_FIT),
             (*fault[:3], float(fault.continuous)),
             particles.key(),
@@ -91,31 +92,31 @@ class Receiver:
         return inlier, faulty
 
 
-@kernel
+@borrowing_kernel
 def _weigh(
     state: Column,
     own: Column,
     log_weight: Column,
     weight: Column,
-    geometry: Column,
+    scratch: Column,
+    geometry: tuple[f32, ...],
     scalars: tuple[float, ...],
     fault: tuple[float, ...],
     key: int,
 ) -> tuple[f32, f32]:
     """A Kalman update of each particle's position and drift, along the two axes in which they are independent."""
-    x, y, width_a, width_b, w00, w01, w10, w11, t00, t01, t10, t11, r00, r01, r10, r11 = geometry.ravel()
+    x, y, width_a, width_b, w00, w01, w10, w11, t00, t01, t10, t11, r00, r01, r10, r11 = geometry
     kept, drift, white, outlier = f32(scalars[0]), f32(scalars[1]), f32(scalars[2]), f32(scalars[3])
     total_a, total_b = width_a + drift + white, width_b + drift + white
     peak = f32(1 - params.FIX_OUTLIER_SHARE - params.FIX_WIDE_SHARE) / np.sqrt(total_a * total_b)
     gain_a, gain_b = width_a / total_a, width_b / total_b
     noise_a, noise_b = np.sqrt(width_a * (f32(1) - gain_a)) * gain_a, np.sqrt(width_b * (f32(1) - gain_b)) * gain_b
-    steps = np.empty((2, len(weight)), f32)
+    steps, trust, fit = scratch, scratch[2], scratch[3]
     faulty, starts, ends = own[2], f32(fault[0]), f32(fault[1])
     for i in range(len(weight)):
         dx, dy = x - state[EAST, i], y - state[NORTH, i]
         u, v = w00 * dx + w01 * dy - kept * own[0, i], w10 * dx + w11 * dy - kept * own[1, i]
         steps[0, i], steps[1, i] = t00 * u + t01 * v, t10 * u + t11 * v
-    trust, fit = np.empty(len(weight), f32), np.empty(len(weight), f32)
     sound_fit, sound = f32(0), f32(1e-20)
     for i in range(len(weight)):
         miss = steps[0, i] * steps[0, i] / total_a + steps[1, i] * steps[1, i] / total_b
