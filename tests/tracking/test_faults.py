@@ -8,12 +8,16 @@ import polars as pl
 import pytest
 
 import cellfix
-from cellfix import Position, Tracker
+from cellfix import Beam, Position, Tracker
 from cellfix.evaluation.scores import errors
 from cellfix.simulation.faults import Faults, with_faults
 from cellfix.simulation.scenario import START_TIME_S
 from cellfix.site.frame import LocalFrame, bearing_and_distance
+from cellfix.tracking.filter import Filter
 from cellfix.tracking.fixes import Fixes, FixLog
+from cellfix.tracking.integrity import radius_factor
+from cellfix.tracking.methods import build_model
+from cellfix.tracking.world import World
 from cellfix.workflows.simulate import write_scenario
 
 FIELD = {"blockage": 0.2, "persistence_m": 2.5, "wild_share": 0.03}
@@ -199,12 +203,15 @@ def test_a_long_stop_leaves_no_mark_on_the_radius(town):
         replace(last, time_s=last.time_s + step / 5, ssb=(last.ssb + (step % 40 == 0)) % 24) for step in range(1, 1500)
     ]
     stopped = type(reports).merged([before, *stray, replace(after, time_s=after.time_s + 300)])
-    tracks = (
-        cellfix.track(replace(scenario.log, devices={"walk000": log}), scenario.city.cells, town.map)
-        for log in (reports, stopped)
-    )
-    without_m, with_m = (each.table["radius95_m"].tail(300).median() for each in tracks)
-    assert with_m == pytest.approx(without_m, rel=0.15)
+
+    def widening(log):
+        """The stated radius over the cloud's own, which varies twofold from seed to seed."""
+        tracker = Filter(build_model(World.of(scenario.city.cells, town.map)), 0)
+        for report in zip(log.time_s.tolist(), log.pci.tolist(), log.ssb.tolist(), strict=True):
+            tracker.absorb(Beam(*report))
+        return radius_factor(tracker.hints(tracker.particles).correlation)
+
+    assert widening(stopped) == pytest.approx(widening(reports), rel=0.1)
 
 
 def test_a_measured_drive_stays_with_its_own_fixes(shared):
