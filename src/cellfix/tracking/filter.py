@@ -200,7 +200,8 @@ class Filter:
 
     def _summarise(self, particles: Particles) -> Summary:
         if self._summary is None:
-            self._summary = particles.summarise(self.log_weight(particles), self.model.scales.median_near_m)
+            scales = self.model.scales
+            self._summary = particles.summarise(self.log_weight(particles), scales.median_near_m, scales.seeks_mode)
             self._radius_m = None
         return self._summary
 

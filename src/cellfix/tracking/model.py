@@ -19,6 +19,7 @@ class Scales:
     resample_below: float = params.RESAMPLE_BELOW
     resample_exponent: float = 1.0  # below 1, unlikely places keep more particles
     median_near_m: float = params.MEDIAN_NEAR_M  # infinite for the mean
+    seeks_mode: bool = False  # for clouds with long tails along streets
     frame_reach_m: float = params.FRAME_REACH_M
     top_speed_mps: float = params.WALK.top_speed_mps
     coasts_after_s: float = params.COASTS_AFTER_S

@@ -291,7 +291,8 @@ NEIGHBOUR_MEMORY_S = 60.0
 
 # Radio maps. A place's spacing, the kernel's widths and the fading are each map's own.
 
-RADIO_PARTICLES = 4096
+RADIO_PARTICLES = 4224  # not a power of two, at which the rows would compete for the cache
+MODE_NEAR_SPACINGS = 2.5  # particles this near the estimate pull on it as on a mean
 RADIO_FRAME_REACH_M = 5000.0
 
 
@@ -300,18 +301,18 @@ class RouteDynamics(NamedTuple):
 
     surveyed_pace_share: float = 0.85  # of devices, which go at the survey's speeds; the rest keep a pace of their own
     pace_rate: float = 1 / 300  # of drawing that choice and the pace again
-    pace_spread: float = 0.0847  # fitted on surveys ×1.6; of a device about the survey's speeds
+    pace_spread: float = 0.1  # fitted on surveys ×1.6; of a device about the survey's speeds
     own_pace_spread: float = 0.3  # of a device that keeps its own pace, about the survey's where it began
     own_pace_drift: float = 0.07  # after a second
-    speed_spread: float = 0.16  # fitted on surveys ×1.4; the least about the pace, at one place
+    speed_spread: float = 0.13  # fitted on surveys ×1.4; the least about the pace, at one place
     own_speed_spread: float = 0.07
-    speed_memory_s: float = 5.61  # fitted on surveys ×1.6
+    speed_memory_s: float = 4.0  # fitted on surveys ×1.6
     stop_rate: float = 0.003  # fitted on surveys ×2.5; besides the survey's own stops
-    resume_rate: float = 0.07  # fitted on surveys ×1.6
+    resume_rate: float = 0.09  # fitted on surveys ×1.6
     u_turn_rate: float = 1 / 1500
-    leave_rate: float = 1 / 250
-    join_rate: float = 1 / 5
-    wrong_way_weight: float = 0.3  # of travel against the survey's direction
+    leave_rate: float = 1 / 350
+    join_rate: float = 1 / 3
+    wrong_way_weight: float = 0.2  # of travel against the survey's direction
     turn_weight: float = 0.06  # of a route that crosses this one
     hop_weight: float = 0.225  # fitted on surveys ×2; of a route beside this one
     one_way_passes: float = 2.5  # that make it likely that a street has no traffic the other way
@@ -331,29 +332,29 @@ class ScanModel(NamedTuple):
     silence_exponent: float = 0.55  # fitted on surveys ×1.5
     shape_exponent: float = 0.45  # fitted on surveys ×1.3; of the differences between a cell's beams
     level_exponent: float = 0.75  # fitted on surveys ×1.2; of the cell's power as a whole
-    change_exponent: float = 0.35  # fitted on surveys ×1.5; of what the change since the last scan says of speed
+    change_exponent: float = 0.25  # fitted on surveys ×1.5; of what the change since the last scan says of speed
     crowding: float = 0.4  # fitted on surveys ×1.4; tempers by the number of cells to this power
     detection_crowding: float = 0.7  # fitted on surveys ×1.4; the same for hearings, which powers make redundant
-    fading_lengths: float = 0.5  # fitted on surveys ×1.8; times the map's, which its own misplaced passes lengthen
+    fading_lengths: float = 0.35  # fitted on surveys ×1.8; times the map's, which its own misplaced passes lengthen
     shadowing_s: float = 300.0  # after which it has changed, even for a parked device
-    detection_lengths: float = 1.5  # fitted on surveys ×1.5; the map's, after which a hearing is news
+    detection_lengths: float = 2.0  # fitted on surveys ×1.5; the map's, after which a hearing is news
     shape_lengths: float = 0.4  # fitted on surveys ×1.6; of fading, after which a cell's beams are news
     level_spacings: float = 0.4  # fitted on surveys ×1.8
-    level_s: float = 10.0  # or after this long, so that a cloud which has stopped can learn that it should not have
+    level_s: float = 7.0  # or after this long, so that a cloud which has stopped can learn that it should not have
     fresh_after_s: float = 48.6  # fitted on surveys ×2; at the latest
-    degrees_of_freedom: float = 7.0  # fitted on surveys ×1.5
-    outlier_share: float = 0.015  # of cells in a scan
-    offset_db: float = 1.0  # the spread of a receiver's offset
+    degrees_of_freedom: float = 6.0  # fitted on surveys ×1.5
+    outlier_share: float = 0.05  # of cells in a scan
+    offset_db: float = 1.4  # the spread of a receiver's offset
     other_offset_db: float = 7.0  # and that of another kind of receiver
     other_offset_share: float = 0.2
-    offset_drift_db: float = 0.05  # fitted on surveys ×2; after a spacing's travel
+    offset_drift_db: float = 0.03  # fitted on surveys ×2; after a spacing's travel
     lost_margin: float = 0.55  # fitted on surveys ×1.6; the right cloud's log odds over chance, per fresh scan
     off_route_log_odds: float = 1.2  # per fresh scan, for searching the map
     search_usage_exponent: float = 0.7
     wrong_way_penalty: float = 0.7  # per fresh scan, in log weight
     way_memory_scans: float = 15.0  # fresh ones, over which that fades for a device that goes against the survey
     beyond_penalty: float = 0.7  # in place of the next, while there are bearings
-    off_map_penalty: float = 0.3  # per fresh scan, in log weight: devices mostly go where surveys do
+    off_map_penalty: float = 0.35  # per fresh scan, in log weight: devices mostly go where surveys do
 
 
 ROUTE_DYNAMICS, SCAN_MODEL = RouteDynamics(), ScanModel()

@@ -20,6 +20,7 @@ EAST, NORTH, EAST_MPS, NORTH_MPS, MOVING, STATIC = range(6)
 KINEMATIC_ROWS = 4
 BASE_ROWS = 6
 _SAMPLE = 512
+_MEDIAN_STEPS, _MODE_STEPS = 3, 7
 _MEAN_M = 1e9  # stands for infinity, which compiled loops do not know
 
 
@@ -143,10 +144,14 @@ class Particles:
             self.log_weight.fill(0)
             self.weight.fill(1 / self.count)
 
-    def summarise(self, log_weight: Column, median_near_m: float) -> Summary:
-        """About the geometric median, which treats particles this near as a mean would. The cloud stays as it is."""
+    def summarise(self, log_weight: Column, median_near_m: float, seeks_mode: bool = False) -> Summary:
+        """About the geometric median, which treats particles this near as a mean would. The cloud stays as it is.
+
+        `seeks_mode` goes on from there to the place of least mean log distance, which a far tail does not pull on.
+        """
         normalise(log_weight, self.scratch[0])
-        return Summary(*summarise(self.state, self.scratch[0], min(median_near_m, _MEAN_M), self.scratch[1]))
+        near_m = min(median_near_m, _MEAN_M)
+        return Summary(*summarise(self.state, self.scratch[0], near_m, seeks_mode, self.scratch[1]))
 
 
 @borrowing_kernel
@@ -202,7 +207,7 @@ def draw(state: Column, weight: Column, offset: float, index: Indices, drawn: Co
 
 
 @borrowing_kernel
-def summarise(state: Column, weight: Column, near_m: float, squared: Column) -> tuple[f32, ...]:
+def summarise(state: Column, weight: Column, near_m: float, seeks_mode: bool, squared: Column) -> tuple[f32, ...]:
     """The fields of Summary, for weights that sum to 1."""
     east, north, east_mps, north_mps = state[EAST], state[NORTH], state[EAST_MPS], state[NORTH_MPS]
     moving, static = state[MOVING], state[STATIC]
@@ -214,11 +219,12 @@ def summarise(state: Column, weight: Column, near_m: float, squared: Column) -> 
         y_mps += weight[i] * moving[i] * north_mps[i]
         speed += weight[i] * moving[i] * np.sqrt(east_mps[i] * east_mps[i] + north_mps[i] * north_mps[i])
         static_share += weight[i] * static[i]
-    for _ in range(3 if near_m < _MEAN_M else 0):  # Weiszfeld's iteration
+    for step in range(_MEDIAN_STEPS + seeks_mode * _MODE_STEPS if near_m < _MEAN_M else 0):  # Weiszfeld's iteration
         pull_x = pull_y = pull = f32(0)
         for i in range(len(weight)):
             dx, dy = east[i] - x, north[i] - y
-            share = weight[i] / np.sqrt(dx * dx + dy * dy + f32(near_m * near_m))
+            away_m2 = dx * dx + dy * dy + f32(near_m * near_m)
+            share = weight[i] / (np.sqrt(away_m2) if step < _MEDIAN_STEPS else away_m2)
             pull_x += share * dx
             pull_y += share * dy
             pull += share

@@ -19,7 +19,9 @@ def radio_model(radio: RadioMap, smoothed: bool) -> Model:
     motion = RouteFollowing(radio)
     scales = Scales(
         particles=params.RADIO_PARTICLES,
-        median_near_m=spacing_m,
+        median_near_m=params.MODE_NEAR_SPACINGS * spacing_m,
+        seeks_mode=True,
+        resample_exponent=params.RESAMPLE_EXPONENT,
         frame_reach_m=params.RADIO_FRAME_REACH_M,
         top_speed_mps=30.0,
         coasts_after_s=params.RADIO_COASTS_AFTER_S,

@@ -96,7 +96,8 @@ def _combine(earlier: Knot, later: Knot, scales: Scales) -> Estimate:
     both, (weight, scratch) = np.concatenate([earlier.sample, later.sample], axis=1), np.empty((2, _BOTH), f32)
     whiten = _whitening(first.summary, second.summary, scales.product_least_width_m)
     _overlap(both, _origin_m(first.frame, second.frame), whiten, 1 / width_mps, weight)
-    summary = Summary(*summarise(both, weight, min(scales.median_near_m, scales.lost_radius_m), scratch))
+    near_m = min(scales.median_near_m, scales.lost_radius_m)
+    summary = Summary(*summarise(both, weight, near_m, scales.seeks_mode, scratch))
     radius_m = scales.smoothed_radius * earlier.radius_factor * summary.radius95_m
     radius_m = math.hypot(radius_m, min(earlier.bias_m, later.bias_m))
     status = "tracking" if "tracking" in (first.status, second.status) else "coasting"

@@ -19,7 +19,7 @@ from cellfix.site.frame import Floats
 _SPACINGS_M = 0.125 * 2 ** (np.arange(-1, 19) / 2)
 _WIDTH_SPACINGS = 2.8  # the kernel's width along the way
 # The kernel that predicts powers best blurs their edges, and edges are what place a device.
-_PEAK = 5.0
+_PEAK = 8.0
 _ACROSS = (0.5, 1.0, 1.5, 2.5)  # the kernel's width across the way, as a multiple of that along it
 _OPPOSED_WEIGHTS = (0.03, 0.15, 0.5, 1.0)
 _LAGS = (-4.0, -2.8, -2.0, -1.0, 0.0, 1.0, 2.0, 2.8, 4.0)  # in spacings

@@ -177,7 +177,7 @@ def _weigh_particles(
         for i in range(count):
             gone_m = travel_m + own_s * speed_mps[i]
             # What the map does not know of a place changes more slowly than the shadowing does.
-            known = min(np.sqrt(np.sqrt(usual / variance[i])), f32(1))
+            known = min(np.sqrt(usual / variance[i]), f32(1))
             kept = exp(-min(known * gone_m / slow_m + aged, f32(30)))
             fast = parked * exp(-min(gone_m / fast_m + aged, f32(30))), fast_share * usual
             shadowing = kept, max(variance[i] - fast[1], f32(0.1) * usual)
