@@ -1,5 +1,6 @@
 """Tracking a survey's own held-out passes, for the accuracy to expect and the radius that holds."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from cellfix.maps.radio.learning import LEAST_SCANS, Study
 from cellfix.maps.radio.map import Accuracy, RadioMap
 from cellfix.maps.radio.paths import Points
 from cellfix.maps.radio.scans import SCAN_S, Recording
+from cellfix.maps.radio.validation import SAME_STREET_M, CrossValidation
 from cellfix.maps.reports import Reports
 from cellfix.site.frame import Floats
 from cellfix.tracking import params
@@ -48,8 +50,20 @@ def with_accuracy(radio: RadioMap, study: Study, recordings: Sequence[Recording]
         fold_map = study.map_of(validation.survey.only(others), routes)
         for smoothed, found in enumerate(outcomes):
             found += [trial_errors(fold_map, trial, bool(smoothed)) for trial in trials if trial.fold == fold]
-    live, smoothed_accuracy = (_accuracy(found, radio, validation.by_pass) for found in outcomes)
+    passes = _passes_per_street(validation) if validation.by_pass else 1.0
+    live, smoothed_accuracy = (_accuracy(found, radio, passes) for found in outcomes)
     return replace(radio, live=live, smoothed=smoothed_accuracy, held_out_passes=len(outcomes[0]) * validation.by_pass)
+
+
+def _passes_per_street(validation: CrossValidation) -> float:
+    """How many passes cover a usual stretch, of those that are covered twice."""
+    survey = validation.survey
+    square = np.unique(np.round(survey.place_m / (2 * SAME_STREET_M)), return_inverse=True)[1]
+    passes = np.bincount(np.unique(square.astype(np.int64) << 32 | survey.scans.in_pass) >> 32)
+    # An earlier map's passes are not known, and may be many.
+    return (
+        math.inf if len(survey.earlier.place) else float(np.median(np.maximum(passes[square[validation.covered]], 2)))
+    )
 
 
 def folds(study: Study) -> NDArray[np.int32]:
@@ -104,25 +118,29 @@ def trial_errors(radio: RadioMap, trial: Trial, smoothed: bool, seed: int = 0) -
     return np.stack([np.abs(east_m + 1j * north_m - trial.place_m), rows[:, RADIUS], trial.covered])
 
 
-def _accuracy(found: list[Floats], radio: RadioMap, by_pass: bool) -> Accuracy:
+def _accuracy(found: list[Floats], radio: RadioMap, passes: float) -> Accuracy:
     """The scale and bias that give the smallest radii which hold, within limits that a few passes cannot move.
 
     The radius must hold where passes leave the others' ground too, since later journeys will do so as often.
     """
     error_m, cloud_m, covered = np.concatenate([np.empty((3, 0)), *found], axis=1)
-    least_bias_m = 0.0 if by_pass else params.UNCHECKED_BIAS_M
     if covered.sum() < LEAST_SCANS:
         bias_m = max(params.UNCHECKED_BIAS_M, 2 * radio.smoothing.along_m)
         return Accuracy(
             radius_scale=params.RADIUS_SCALES[-1], bias_m=bias_m, lost_radius_m=2 * params.LOST_RADII * bias_m
         )
     median_m, p95_m = np.percentile(error_m[covered > 0], [50, 95]).tolist()
-    choices, share = [], cautious_share(len(found))
+    choices, share, by_pass = [], cautious_share(len(found)), passes > 1
+    # A pass differs from the mean of n others with a variance of 1 + 1/n, and each held-out one had one fewer.
+    gain = math.sqrt(1 - passes**-2) if by_pass else 1.0
     for scale in (each for each in params.RADIUS_SCALES if by_pass or each >= params.UNCHECKED_RADIUS_SCALE):
         lacking_m = np.sqrt(np.maximum(error_m**2 - (scale * cloud_m) ** 2, 0))
         bias_m = min(float(np.quantile(lacking_m, share)), params.MOST_BIAS_MEDIANS * median_m)
-        radius_m = np.hypot(scale * cloud_m, bias_m := max(bias_m, least_bias_m, 1e-3))
+        # Half of a pass's own scans say nothing of how far its positions are from another's.
+        radius_m = np.hypot(
+            scale * cloud_m, bias_m := max(bias_m, params.LEAST_BIAS_M) if by_pass else params.UNCHECKED_BIAS_M
+        )
         # The pinball loss of the 95th percentile, in ratios so that a few lost moments do not decide.
         loss = np.mean(np.log(radius_m) + 20 * np.clip(np.log((error_m + 1e-9) / radius_m), 0, 1))
-        choices.append((loss, scale, bias_m, params.LOST_RADII * float(np.median(radius_m))))
+        choices.append((loss, gain * scale, gain * bias_m, params.LOST_RADII * float(np.median(radius_m))))
     return Accuracy(median_m, p95_m, *min(choices)[1:])

@@ -25,7 +25,7 @@ _OPPOSED_WEIGHTS = (0.03, 0.15, 0.5, 1.0)
 _LAGS = (-4.0, -2.8, -2.0, -1.0, 0.0, 1.0, 2.0, 2.8, 4.0)  # in spacings
 _LEAST_GAINS = (1e-3, 1e-3, 5e-3, 1e-2)  # in log likelihood per report; a one-way survey says nothing of the last two
 _MOST_PREDICTED = 1200  # scans
-_SAME_STREET_M = 15.0
+SAME_STREET_M = 15.0
 _LEAST_OVERLAP = 0.15  # of the travel, unless it is this long:
 _AMPLE_OVERLAP_M = 1000.0
 _BLOCK_SCANS = 3  # of a carrier, which are held out together where no ground was covered twice
@@ -63,7 +63,7 @@ class CrossValidation:
         same_pass = np.diff(scans.in_pass, prepend=-1) == 0
         self._travel_m = np.diff(scans.along_m, prepend=0) * same_pass
         self._travel_m = np.clip(self._travel_m, 0, np.quantile(self._travel_m, 0.95))
-        self.covered = survey.covered(scans.in_pass, _SAME_STREET_M)
+        self.covered = survey.covered(scans.in_pass, SAME_STREET_M)
         overlap_m = self._travel_m[self.covered].sum()
         self.by_pass = bool(overlap_m > min(_LEAST_OVERLAP * self._travel_m.sum(), _AMPLE_OVERLAP_M))
         self.group = scans.in_pass
