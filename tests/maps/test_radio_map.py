@@ -10,11 +10,14 @@ import pytest
 import cellfix
 from cellfix.errors import InputError
 from cellfix.maps.map import BeamMap
+from cellfix.maps.radio.fading import foretell
 from cellfix.maps.radio.field import HEARD, MEASURED, SMOOTH_DBM, Smoothing, smooth_at
 from cellfix.maps.radio.layer import Tallies, group_places, make_layer, merge_tallies
 from cellfix.maps.radio.paths import trace_paths
+from cellfix.maps.radio.scans import gather_scans
 from cellfix.maps.radio.stored import to_arrays
-from cellfix.maps.reports import ReportLog
+from cellfix.maps.radio.transmitters import Transmitters
+from cellfix.maps.reports import ReportLog, Reports
 from cellfix.workflows.recordings import place_devices
 
 
@@ -55,6 +58,31 @@ def test_a_layer_is_smoothed_as_plain_kernel_regression_does():
     total = np.bincount(transmitter, weight)
     assert found[:, MEASURED] == pytest.approx(total, rel=1e-3)
     assert found[:, SMOOTH_DBM] == pytest.approx(np.bincount(transmitter, weight * rsrp_dbm) / total, abs=0.01)
+
+
+def test_fading_is_foretold_as_by_the_joint_gaussian():
+    along_m, residual = np.array([0.0, 3, 4, 20, 22]), np.array([1.0, -0.5, 0.3, 2.0, 1.2])
+    apart_m = np.abs(along_m[:, None] - along_m)
+    joint = 0.3 * np.exp(-apart_m / 2) + 0.7 * np.exp(-apart_m / 30)
+    last = slow = doubt = 0.0
+    for n, travel_m in enumerate(np.diff(along_m, prepend=-1e4)):
+        parts = (np.exp(-travel_m / 2), 0.3), (np.exp(-travel_m / 30), 0.7)
+        mean, variance, covariance, before = foretell(last, slow, doubt, *parts)
+        gains = np.linalg.solve(joint[:n, :n], joint[:n, n])
+        assert (mean, variance) == pytest.approx((gains @ residual[:n], 1 - gains @ joint[:n, n]), abs=1e-5)
+        last, slow = residual[n], parts[1][0] * slow + covariance / variance * (residual[n] - mean)
+        doubt = before - covariance**2 / variance
+
+
+def test_scans_that_a_logger_repeats_are_not_surveyed_again(district):
+    reports = district.survey.devices["walk003"]
+    again = replace(reports, time_s=reports.time_s + 0.4)
+
+    def scan_times_s(each):
+        recordings = place_devices([("log", ReportLog({"phone": each}))], [], Counter())
+        return gather_scans(recordings, district.city.frame, Transmitters.of([each]), Counter()).time_s
+
+    np.testing.assert_array_equal(scan_times_s(Reports.merged([reports, again])), scan_times_s(reports))
 
 
 def test_a_stored_map_is_the_same_map_and_holds_no_times_or_names(district, tmp_path):

@@ -64,6 +64,14 @@ def test_the_summary_of_a_gaussian_cloud_has_the_closed_form():
     assert (summary.east_m2, summary.north_m2, summary.radius95_m) == pytest.approx((8, 8, 2.448 * 8**0.5), rel=0.03)
 
 
+def test_the_mode_of_a_cloud_is_not_pulled_by_its_tail():
+    cloud, random = blank_cloud(10_000), np.random.default_rng(0)
+    cloud.state[0] = np.concatenate([random.normal(0, 10, 6000), random.uniform(50, 1000, 4000)])
+    median, mode = (cloud.summarise(cloud.log_weight, 10.0, seeks_mode) for seeks_mode in (False, True))
+    assert abs(mode.east_m) < 2 and median.east_m > 9
+    assert mode.radius95_m == pytest.approx(np.quantile(cloud.state[0], 0.95), rel=0.03)
+
+
 def test_rasters_agree_with_shapely():
     frame = LocalFrame(-33.9, 151.2)
     courtyard = shapely.Polygon([(20, -40), (90, -10), (60, 70), (5, 30)], [[(35, 0), (60, 5), (50, 30)]])

@@ -52,6 +52,13 @@ def test_a_log_with_no_powers_or_one_cell_works_with_what_it_has(district):
         assert result.median_m < 30 and result.coverage > 0.85
 
 
+def test_a_logger_that_repeats_its_scans_does_not_look_parked(district):
+    def repeated(reports):
+        return Reports.merged([replace(reports, time_s=reports.time_s + late_s) for late_s in (0, 0.25, 0.5)])
+
+    assert scores(district, repeated)[0].median_m < 1.2 * scores(district)[0].median_m
+
+
 def test_another_receiver_is_found_and_allowed_for(district):
     result, findings = scores(district, lambda reports: replace(reports, rsrp_dbm=reports.rsrp_dbm - 9))
     assert result.median_m < 11 and result.coverage > 0.88
