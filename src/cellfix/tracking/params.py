@@ -310,9 +310,9 @@ class RouteDynamics(NamedTuple):
     stop_rate: float = 0.003  # fitted on surveys ×2.5; besides the survey's own stops
     resume_rate: float = 0.09  # fitted on surveys ×1.6
     u_turn_rate: float = 1 / 1500
-    leave_rate: float = 1 / 350
-    join_rate: float = 1 / 3
-    wrong_way_weight: float = 0.2  # of travel against the survey's direction
+    leave_rate: float = 1 / 250
+    join_rate: float = 1 / 5
+    wrong_way_weight: float = 0.3  # of travel against the survey's direction
     turn_weight: float = 0.06  # of a route that crosses this one
     hop_weight: float = 0.225  # fitted on surveys ×2; of a route beside this one
     one_way_passes: float = 2.5  # that make it likely that a street has no traffic the other way
