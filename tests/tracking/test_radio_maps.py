@@ -123,7 +123,7 @@ def test_a_map_with_no_routes_holds_no_cell_positions(town, tmp_path):
 def test_powers_and_bearings_together_beat_either(town):
     options = {"city": {"blocks": 2, "azimuth_error_deg": 3}, "walk": {"rate_hz": 1, "duration_s": 240}}
     radio = {"blockage": 0.2, "persistence_m": 3, "powers": True}
-    campaign = town.walks(20, radio=radio, macro=MacroSettings(), **options)
+    campaign = town.walks(32, radio=radio, macro=MacroSettings(), **options)
     cells, devices = campaign.city.cells, list(campaign.log.devices.items())
     west = {name: reports[reports.lon < campaign.city.frame.lon] for name, reports in devices[5:]}
     both = cellfix.calibrate(ReportLog({name: each for name, each in west.items() if len(each)}), cells).beam_map
