@@ -106,11 +106,11 @@ class RadioMapSensor(Sensor):
 
     def attach(self, particles: Particles) -> None:
         self._rows, self._history = particles.add_rows(OWN_ROWS), History(self.radio, self._model)
-        self._travelled_m = self._fresh_scans = self._off_map_share = self._wrong_way_share = 0.0
+        self._travelled_m = self._off_map_share = self._wrong_way_share = 0.0
         self._scans: Scans = {}
         self._reports: list[NamedPower] = []
         self._by_bearing: set[Cell] = set()
-        self._bearing_s = -math.inf
+        self._started_s, self._bearing_s = particles.time_s, -math.inf
         self._weighed: Weighed | None = None
 
     def reframe(self, particles: Particles) -> None:
@@ -183,7 +183,7 @@ class RadioMapSensor(Sensor):
         width_m = max(params.WRONG_WAY_WIDTHS * self.radio.smoothing.along_m, params.OPPOSITE_LANE_M)
         untested_m = self._wrong_way_share * width_m
         # Held-out passes are scored once they have settled, so their scale is not for a cloud that is new.
-        unsettled_m = math.exp(-self._fresh_scans / params.RADIO_SETTLING_SCANS) * cloud.radius95_m
+        unsettled_m = math.exp((self._started_s - particles.time_s) / params.RADIO_SETTLING_S) * cloud.radius95_m
         return Hints(bias_m=math.hypot(self._bias_m, self._unsurveyed_m, untested_m, unsettled_m))
 
     def findings(self) -> Iterator[Finding]:
@@ -256,7 +256,6 @@ class RadioMapSensor(Sensor):
         weighed, model, now = self._weigh(particles), self._model, Moment(particles.time_s, self._travelled_m)
         novelty, over_chance = weighed.novelty, _mean_fit(weighed.log_likelihood, particles.weight)
         particles.log_weight += weighed.log_likelihood
-        self._fresh_scans += novelty
         particles.state[self._rows] = weighed.own
         normalise(particles.log_weight, weight := np.empty_like(particles.weight))
         self._offset_db, self._off_map_share = float(weight @ weighed.own[OFFSET_DB]), float(weight @ weighed.off_map)
