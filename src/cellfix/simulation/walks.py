@@ -70,7 +70,7 @@ def _route(city: City, shape: str, length_m: float, random: np.random.Generator)
     """The points where the walker may turn. Each street is walked at a fixed distance from its centre line."""
     lanes_m = city.streets_m + random.uniform(-1, 1, city.streets_m.shape) * (city.half_width_m - _WALL_CLEARANCE_M)
     last = lanes_m.shape[1] - 1
-    axis, step = int(random.integers(2)), random.choice([-1, 1])
+    axis, step = int(random.integers(2)), int(random.choice([-1, 1]))
     corner = random.integers(0, last + 1, 2)
     corner[axis] = random.integers(1, last) if shape == "turns" else (0 if step > 0 else last)
     start = lanes_m[[0, 1], corner]

@@ -55,7 +55,7 @@ class World:
     @property
     def radius_scales(self) -> Floats:
         """Live and smoothed: the widest that a map calls for."""
-        return np.max([beam_map.radius_scales for beam_map in self.maps.values()] or [np.ones(2)], axis=0)
+        return np.array([beam_map.radius_scales for beam_map in self.maps.values()] or [np.ones(2)]).max(axis=0)
 
     @property
     def vehicle_share(self) -> float | None:
