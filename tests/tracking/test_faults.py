@@ -94,7 +94,7 @@ def test_a_footprint_across_the_way_is_passed_and_named(town):
 
 
 def test_track_and_check_say_what_was_found(town, run, tmp_path):
-    scenario = town.walks(radio=FIELD, seed=5, walk={"duration_s": 70})
+    scenario = town.walks(radio=FIELD, seed=5, walk={"duration_s": 100})
     write_scenario(replace(scenario, gnss=with_faults(scenario, Faults(frozen_after_s=30)).fixes), tmp_path)
     town.map.save(tmp_path / "town.map")
     inputs = [tmp_path / "beams.csv", "--cells", tmp_path / "cells.csv", "--beam-map", tmp_path / "town.map"]
