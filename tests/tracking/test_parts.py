@@ -17,12 +17,15 @@ from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
 from cellfix.tracking.filter import Filter
 from cellfix.tracking.integrity import IntegrityMonitor
+from cellfix.tracking.measurements import Fix
 from cellfix.tracking.methods import build_model
+from cellfix.tracking.model import Scales
 from cellfix.tracking.motion.kernels import PACE, VEHICLE
 from cellfix.tracking.motion.manoeuvring import Manoeuvring
 from cellfix.tracking.particles import BASE_ROWS, EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Particles, Summary
 from cellfix.tracking.parts import NO_HINTS, Evidence, Places
 from cellfix.tracking.priors.buildings import BuildingPrior
+from cellfix.tracking.rows import LAT, RADIUS, TIME, steadied
 from cellfix.tracking.sensors.beam_angle.adaptation import Adaptation
 from cellfix.tracking.sensors.beam_angle.detection import DetectionModel
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Neighbourhood, Panel
@@ -111,6 +114,12 @@ def a_walker_may_veer(_):
     return rarity(np.abs(heading_deg(travelled(10)) - 15) < 7)
 
 
+@part(WALK__slip_rate=0.0)
+def a_logger_may_lose_part_of_a_walk(_):
+    state = travelled(10)
+    return rarity((state[EAST] > 40) & (state[BASE_ROWS + VEHICLE] == 0))
+
+
 @part(WALK__settle_rate=0.0)
 def a_walker_returns_to_a_pace(_):
     return abs(np.median(travelled(20, velocity_mps=(1.8, 0))[EAST_MPS]) - 1.3)
@@ -134,6 +143,35 @@ def draws_from_one_angle_count_less_and_less(town):
         exponent = persistence.temper(link, panel, Beam(step / 5, 0, step % 3), AT_REST).exponent
         persistence.record(link, step % 3, step / 5, 0.3, AT_REST)
     return exponent
+
+
+def after_sticky_beams(town, *changes_every):
+    """What is learned from a minute in which the beam changes at every nth report, and then 2 s at another rate."""
+    persistence, panel, particles = Persistence(), Panel(0, -50, 0, 90, town.map), blank_cloud()
+    particles.state[MOVING], particles.state[EAST_MPS] = 1, np.repeat([1.3, 8], COUNT // 2)
+    for steps, every in zip((range(300), range(300, 310)), changes_every, strict=False):
+        for step in steps:
+            link, beam = persistence.link(0, step / 5), Beam(step / 5, 0, step // every % 7)
+            tempering = persistence.temper(link, panel, beam, AT_REST)
+            persistence.record(link, beam.ssb, beam.time_s, 0.1, AT_REST)
+        particles.log_weight[:] = 0
+        persistence.weigh_speeds(particles)
+    return tempering, np.exp(particles.log_weight[0] - particles.log_weight[-1])
+
+
+@part(SPEED_EXPONENT=0.0)
+def beams_that_start_to_change_faster_mean_a_vehicle(town):
+    return after_sticky_beams(town, 10, 1)[1]
+
+
+@part(SPEED_EXPONENT=0.0)
+def beams_that_change_as_before_mean_no_vehicle(town):
+    return 1 / after_sticky_beams(town, 10, 10)[1]
+
+
+@part(STICKY_EXPONENT=1.0)
+def sticky_beams_count_for_less(town):
+    return after_sticky_beams(town, 10)[0].exponent ** 2
 
 
 @part(TABLE_EXPONENT=1.0)
@@ -204,6 +242,13 @@ def a_site_that_is_silent_is_far(town):
     return odds_after_detections(World.of(panels((-30, 0)), town.map), [(0, 0), (250, 0)], [], 1)
 
 
+@part(CROWDED_SHARE=0.0)
+def a_log_of_the_serving_cell_says_nothing_of_a_farther_site(town):
+    """Both places are 50 m from the serving site. The other is within reach of the second alone, but farther."""
+    world = World.of(panels((0, 0), (-40, 110)), town.map)
+    return abs(np.log(odds_after_detections(world, [(35, -35), (35, 35)], [0], 12)))
+
+
 @part(OFF_AIR_ODDS=0.0)
 def a_site_that_stays_silent_is_off(town):
     return odds_after_detections(World.of(panels((-30, 0)), town.map), [(250, 0), (0, 0)], [], 30)
@@ -261,6 +306,30 @@ def new_particles_are_tried_before_the_cloud_is_given_up(_):
     monitor = IntegrityMonitor()
     monitor.add(Evidence(lost_log_odds=params.SEARCH_LOG_ODDS / 2))
     return 1 / (monitor.challenge() + 1e-6)
+
+
+@part(WIDENING_M=0.0)
+def the_radius_widens_before_the_cloud_is_given_up(_):
+    monitor = IntegrityMonitor()
+    monitor.add(Evidence(lost_log_odds=params.ALERT_LOG_ODDS / 2, lost_distance_m=100))
+    return 1 / monitor.assess(10, 0, Scales())[0]
+
+
+@part(AGREEMENT_EXPONENT=1.0)
+def a_beam_that_fits_is_weak_evidence_of_being_right(town):
+    scenario = town.walks(walk={"duration_s": 10})
+    tracker, reports = Filter(build_model(World.of(scenario.city.cells, town.map)), 0), scenario.log.devices["walk000"]
+    tracker.absorb(Position(reports.time_s[0], reports.lat[0], reports.lon[0], 3))
+    sensor, beam = tracker.model.sensors[0], Beam(reports.time_s[0], int(reports.pci[0]), int(reports.ssb[0]))
+    return -sensor.weigh(tracker.particles, beam).lost_log_odds
+
+
+@part(STEADYING_PASSES=0)
+def smoothed_rows_lose_their_sampling_noise(_):
+    rows = np.zeros((200, len(Fix._fields)))
+    rows[:, TIME], rows[:, RADIUS] = np.arange(200), 5
+    rows[:, LAT] = (np.arange(200) + np.random.default_rng(0).normal(0, 0.3, 200)) / 111_200
+    return np.std(steadied(rows)[:, LAT] * 111_200 - np.arange(200))
 
 
 @part(FAULT_RATE=0.0, FAULT_AFTER_JUMP=0.0)

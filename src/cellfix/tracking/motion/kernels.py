@@ -29,7 +29,7 @@ _ALIGNS_WITHIN = f32(np.radians(params.ALIGNS_WITHIN_DEG))
 _QUARTER = TURN / f32(4)
 
 Noise = tuple[float, float, float, float]  # along and across in m/s, wander in m, and the settling rate
-Paces = tuple[float, float, float]  # the median, the spread of its logarithm, and that of UNSTEADY's
+Paces = tuple[float, float, float, float]  # the median, the spread of its logarithm and of UNSTEADY's, the longest slip
 
 
 @borrowing_kernel
@@ -175,7 +175,7 @@ def _happen(
         own[UNSTEADY, i] = exp(noise_spread * noise) if choice < 0.25 else own[UNSTEADY, i]
         own[PACE, i] *= exp(f32(0.04) * side)
     elif event == _SLIP:
-        lost_s = choice * params.LONGEST_SLIP_S
+        lost_s = choice * f32(paces[3])
         state[EAST, i], state[NORTH, i] = x + lost_s * x_mps, y + lost_s * y_mps
     elif event != _STOP:
         heading, sideways = TURN * bearing_turns(x_mps, y_mps), _QUARTER if side > 0 else -_QUARTER

@@ -26,7 +26,9 @@ class Manoeuvring(Motion):
 
     def __init__(self, world: World, vehicle_share: float) -> None:
         self.world, self._modes = world, (params.WALK, params.DRIVE)
-        self._paces = tuple((mode.pace_mps, mode.pace_spread, mode.noise_spread) for mode in self._modes)
+        self._paces = tuple(
+            (mode.pace_mps, mode.pace_spread, mode.noise_spread, mode.longest_slip_s) for mode in self._modes
+        )
         self._noises = [(mode.along_mps, mode.across_mps, mode.wander_m, mode.settle_rate) for mode in self._modes]
         self.vehicle_share = self._new_vehicle_share = vehicle_share
 

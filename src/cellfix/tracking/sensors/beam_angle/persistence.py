@@ -7,7 +7,8 @@ from typing import NamedTuple
 from cellfix.maps.reports import SSB_COUNT
 from cellfix.tracking import params
 from cellfix.tracking.measurements import Beam
-from cellfix.tracking.particles import Summary
+from cellfix.tracking.particles import Particles, Summary
+from cellfix.tracking.sensors.beam_angle.change_counts import ChangeCounts
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.tables import BeamTables
 
@@ -52,8 +53,10 @@ class Persistence:
     exposure_s: float = 2.0
     interval_s: float = 0.2
     paces: float = 1.0  # the speed in walking paces, at least 1: beams change with distance, so exposure counts by it
+    caution: float = 1.0  # an exponent for all of the evidence, lower the more that beams stick
     static_s: float = 0.0  # how long reports have come with no lasting change
     links: dict[int, Link] = field(default_factory=dict)
+    recent: ChangeCounts = field(default_factory=ChangeCounts)
 
     def repeats(self, row: int, ssb: int, time_s: float, within_s: float) -> bool:
         """Whether this report only restates one that was just used."""
@@ -86,21 +89,30 @@ class Persistence:
     def temper(self, link: Link, panel: Panel, beam: Beam, device: Summary) -> Tempering:
         """How to weigh a report. `record` must follow."""
         if link.last < 0:
-            return Tempering(1.0, params.FIRST_DRAW_EXPONENT, 1.0)
+            return Tempering(1.0, self.caution * params.FIRST_DRAW_EXPONENT, 1.0)
         gap_s, ssb = beam.time_s - link.time_s, beam.ssb
         east_m, north_m = device.east_m - panel.east_m, device.north_m - panel.north_m
         range_m = math.hypot(east_m, north_m) + 1
         across_mps = abs(east_m * device.north_mps - north_m * device.east_mps) / range_m
         swept_deg = math.degrees((across_mps + 0.2 * device.speed_mps) * gap_s / range_m)
         link.draws *= math.exp(-swept_deg / params.ANGLE_MEMORY_DEG - gap_s / params.ANGLE_MEMORY_S)
-        exponent = params.FIRST_DRAW_EXPONENT * params.DRAWS_PER_ANGLE / (params.DRAWS_PER_ANGLE + link.draws)
+        exponent = (
+            self.caution * params.FIRST_DRAW_EXPONENT * params.DRAWS_PER_ANGLE / (params.DRAWS_PER_ANGLE + link.draws)
+        )
         fresh, mobility = self.fresh_chance(gap_s, self.paces), self.mobility
-        sector_exponent = min(device.speed_mps * gap_s / params.SECTOR_DECORRELATION_M, 1) * mobility
+        sector_exponent = min(device.speed_mps * gap_s / params.SECTOR_DECORRELATION_M, 1) * mobility * self.caution
         stray = _STRAY_CHANCE * (1 - fresh) / max(fresh, 1e-3)
         if ssb in (link.last, link.held):
             repeat_exponent = exponent * (1 - device.static_share) * mobility
             return Tempering(fresh, repeat_exponent, sector_exponent, stray, exponent * (ssb != link.held))
         return Tempering(1 / (1 + stray), exponent, sector_exponent)
+
+    def weigh_speeds(self, particles: Particles) -> None:
+        """Weigh the particles by the changes since the last call. That needs a known rate, and beams that stick."""
+        fresh = self.fresh_chance(self.interval_s, self.paces)
+        exponent = params.SPEED_EXPONENT * (1 - fresh) / (1 + (params.RATE_KNOWN_AFTER_S / self.exposure_s) ** 2)
+        self.recent.weigh(particles, -math.log1p(-fresh) / self.paces, exponent)
+        self.recent = ChangeCounts()
 
     @property
     def correlation(self) -> float:
@@ -119,7 +131,7 @@ class Persistence:
         """
         gap_s, last, held = time_s - link.time_s, link.last, link.held
         fresh, silent_s = self.fresh_chance(gap_s, self.paces), min(gap_s, time_s - link.passed_s)
-        change = fresh * (1 - link.last_chance)
+        change = fresh * (could_change := 1 - link.last_chance)
         link.time_s, link.last = time_s, ssb
         # The rate is that of a moving device, so a stop must teach nothing about it.
         moving = (
@@ -135,10 +147,13 @@ class Persistence:
             return 1.0, 0.0
         if silent_s > 0 and abs(silent_s - self.interval_s) > 1e-3 * silent_s:
             self.interval_s *= min(max(silent_s / self.interval_s, 0.5), 2) ** 0.05
+        if moving:
+            self.recent.add(moving, gap_s / self.interval_s, ssb not in (last, held), could_change)
         if ssb not in (last, held):
             kept = math.exp(-link.exposure_s / params.RATE_MEMORY_S)
             self.changes = kept * self.changes + moving
             self.exposure_s = kept * self.exposure_s + min(link.exposure_s, 20)
+            self.caution = params.STICKY_EXPONENT ** (1 - self.fresh_chance(params.WALK.step_s, 1.0))
             link.exposure_s = 0.0
             link.draws += 1
             return 1.0, params.STOP_EXPONENT * math.log(params.STRAY_SHARE / (params.STRAY_SHARE + change))

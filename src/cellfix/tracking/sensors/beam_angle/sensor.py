@@ -148,8 +148,8 @@ class BeamAngleSensor(BearingSensor):
             self._gathered.pop(panel.row).apply(particles, particles.log_weight)
 
         surprise = math.log(tables.by_chance[ssb] / (chance * (if_sharp + if_soft) / 2))
-        if surprise < 0 and site:  # a site that had to be explained away is less sign of being right
-            surprise *= site.shares[LISTED] + site.shares[TURNED] / 2
+        if surprise < 0:  # a site that had to be explained away is less sign of being right
+            surprise *= params.AGREEMENT_EXPONENT * (site.shares[LISTED] + site.shares[TURNED] / 2 if site else 1)
         lost_log_odds = drawn * tempering.exponent * min(surprise, params.MOST_LOST_LOG_ODDS_PER_REPORT)
         if not self._hears_near_cells(beam) and (beyond := self._beyond_reach(particles, origin)) > params.BEYOND_REACH:
             lost_log_odds = max(lost_log_odds, 0) + min(10 * beyond, params.ALERT_LOG_ODDS + 1)
@@ -183,11 +183,12 @@ class BeamAngleSensor(BearingSensor):
         self._stride_s = max(params.STRIDE_M[riding] / max(speed_mps, params.BRISK_MPS), params.SWEEP_S)
         if elapsed_s := self._sites.due_s(particles.time_s, speed_mps, persistence.interval_s):
             persistence.static_s += elapsed_s
+            persistence.weigh_speeds(particles)
             # Reports that never change are from a device that stands still, however likely the beam.
             static_log_odds = params.STATIC_LOG_ODDS_PER_S * elapsed_s * (1 - persistence.mobility)
             if static_log_odds > 1e-3:
                 particles.log_weight += static_log_odds * particles.state[STATIC]
-            travelled_m = particles.predicted.speed_mps * elapsed_s * persistence.mobility
+            travelled_m = particles.predicted.speed_mps * elapsed_s * persistence.mobility * persistence.caution
             yield Evidence("", self._sites.weigh(particles, self.around, travelled_m), 2 * params.SEARCH_SPREAD_M)
 
     def propose(self, beam: Beam, count: int, random: np.random.Generator, particles: Particles | None) -> Places | str:
