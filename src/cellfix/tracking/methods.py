@@ -48,7 +48,7 @@ def default_model(world: World, motion: str, smoothed: bool) -> Model:
     priors += [RoutePrior(world)] if world.has_routes else []
     scales = Scales(
         particles=params.SMOOTHING_PARTICLES if smoothed else params.PARTICLES,
-        settled_share=params.SETTLED_SHARE if world.buildings else params.SETTLED_SHARE_IN_THE_OPEN,
+        settled_share=params.SETTLED_SHARE if world.buildings else 1.0,  # in the open, a turn can go any way
         resample_exponent=params.RESAMPLE_EXPONENT,
         top_speed_mps=params.USUAL_TOP_SPEED_MPS,
         live_radius=params.LIVE_RADIUS * world.radius_scales[0].item(),

@@ -11,7 +11,6 @@ from typing import NamedTuple
 PARTICLES = 12288
 SMOOTHING_PARTICLES = 16384  # a product of two clouds needs both their tails
 SETTLED_SHARE = 0.3  # of them, for a cloud that is narrow, slow, and has had no new particles lately
-SETTLED_SHARE_IN_THE_OPEN = 0.6  # with no walls to say which ways a turn can go
 UNSETTLED_RADIUS_M = 50.0
 SETTLED_AFTER_S = 10.0
 RESAMPLE_BELOW = 0.35  # effective share of the particles
