@@ -115,7 +115,7 @@ def test_smoothing_finds_and_removes_an_offset_between_the_clocks(town, late_s):
 
 def test_faults_mixed_at_random_hold_the_same_bounds(town):
     random, tables = np.random.default_rng(0), []
-    for seed in range(12):
+    for seed in range(24):
         sizes = {
             "start_error_m": random.uniform(40, 120),
             "frozen_after_s": random.uniform(20, 120),
@@ -128,7 +128,7 @@ def test_faults_mixed_at_random_hold_the_same_bounds(town):
         }
         faults = {str(name): sizes[name] for name in random.choice(list(sizes), 2, replace=False)}
         ride = {"vehicle_mps": random.uniform(4, 10), "rides_from": 0.8} if seed % 3 == 0 else {}
-        scenario = town.walks(seed=seed, radio=FIELD, walk={"duration_s": 300} | ride, city={"skew_deg": 2 * seed})
+        scenario = town.walks(seed=seed, radio=FIELD, walk={"duration_s": 300} | ride, city={"skew_deg": seed % 12 * 2})
         tables.append(track(town, scenario, faults, seed)[0])
         assert tables[-1]["error_m"].median() < 12, faults
     assert_safe(pl.concat(tables), 4.5, 18)
