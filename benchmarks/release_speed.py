@@ -71,6 +71,15 @@ def smoothed_suite(version, suite):
     return version.track(suite, version.site(suite, *surveys), "--smooth")
 
 
+def located(version, folder):
+    return version.run("csi", "locate", folder / "csi.npy", "--model", "etoile", "-o", version.folder / "fixes.csv")
+
+
+def trained(version, folder):
+    words = "--network", "cmanet", "--ideal", "--epochs", 1
+    return version.run("csi", "train", folder / "traced.h5", *words, "-o", version.folder / "cmanet.model")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("checkout", type=Path, help="of the release")
@@ -99,6 +108,12 @@ def main():
             version.track(short, version.site(short, short / "survey.csv"), "--smooth")
         for suite in arguments.suites:
             compare(f"`track --smooth`, {suite}", smoothed_suite, SHARED / "bench/walks" / suite)
+        for count, name in ((20_000, "csi.npy"), (3000, "traced.h5")):
+            versions[0].run("csi", "simulate", "etoile", "-n", count, "-o", folder / name)
+        for version in versions:  # to compile the watch for faults
+            located(version, folder)
+        compare("`csi locate`, 20,000 samples", located, folder)
+        compare("`csi train`, CMANet on 3,000 samples", trained, folder)
 
 
 if __name__ == "__main__":
