@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -45,6 +46,26 @@ def run(capsys):
         return capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture
+def follow(run, tmp_path, monkeypatch):
+    """Run a guide's examples as they are written, in an empty folder, and give the names that they set."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+    def follow(guide):
+        names, text = {}, (Path(__file__).parents[1] / "docs" / guide).read_text("utf-8").replace("\\\n", "")
+        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
+            if language == "python":
+                exec(code, names)
+                continue
+            # Plain commands run in this process, which saves loading the libraries for each.
+            for number, part in enumerate(re.split(r"(?m)^cellfix ([^|<>$\n]*)$", code)):
+                run(*part.split()) if number % 2 else subprocess.run(["sh", "-ec", part], check=True)
+        return names
+
+    return follow
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,5 @@
 """The guide's examples, run as they are written."""
 
-import os
 import re
 import runpy
 import subprocess
@@ -22,23 +21,15 @@ EXAMPLES = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / "csi-guide.m
 
 
 @pytest.fixture
-def everything(torch, tmp_path, monkeypatch):
+def everything(torch):
     try:
         load_sionna()
     except SetupError as fault:
         pytest.skip(str(fault))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
 
-def test_the_examples_run_and_sionnas_layout_is_ours(everything, run):
-    for language, code in EXAMPLES:
-        if language == "python":
-            exec(code, {})
-            continue
-        # Plain commands run in this process, which saves loading PyTorch and Sionna for each.
-        for number, part in enumerate(re.split(r"(?m)^cellfix ([^|<>\n]*)$", code)):
-            run(*part.split()) if number % 2 else subprocess.run(["sh", "-ec", part], check=True)
+def test_the_examples_run_and_sionnas_layout_is_ours(everything, follow):
+    follow("csi-guide.md")
     for found in (pl.read_csv("track.csv"), pl.read_ndjson("live.jsonl")):
         assert (
             np.median(np.abs(found["x_m", "y_m"].to_numpy() - pl.read_csv("route.csv")["x_m", "y_m"].to_numpy())) < 0.15
@@ -73,7 +64,8 @@ def test_the_deepmimo_recipe():
     np.testing.assert_allclose(ratio * ratio[:, :, :1, :1].conj(), 1, atol=1e-5)
 
 
-def test_the_network_benchmark_draws_its_figures_and_resumes(everything, monkeypatch, capsys):
+def test_the_network_benchmark_draws_its_figures_and_resumes(everything, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     site = next(code for _, code in EXAMPLES if "cat > site.json" in code)
     subprocess.run(["sh", "-ec", site.replace('"scene"', '"max_depth": 0, "scene"')], check=True)
     monkeypatch.syspath_prepend(ROOT / "benchmarks")

@@ -1,35 +1,10 @@
 """The tracking guides' examples, run as they are written."""
 
 import json
-import os
-import re
-import subprocess
-import sys
 from pathlib import Path
-
-import pytest
 
 from cellfix.maps.map import BeamMap
 from cellfix.workflows.evaluate import evaluate_files
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-@pytest.fixture
-def follow(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-
-    def follow(guide):
-        names = {}
-        for language, code in re.findall(r"```(sh|python)\n(.*?)```", (DOCS / guide).read_text("utf-8"), re.DOTALL):
-            if language == "sh":
-                subprocess.run(["sh", "-ec", code], check=True)
-            else:
-                exec(code, names)
-        return names
-
-    return follow
 
 
 def test_the_phone_guide_tracks_with_no_sheet(follow):
