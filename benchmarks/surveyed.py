@@ -23,6 +23,7 @@ def run_suite(suite, variants, seed, folder):
     beam_map, track = folder / "suite.map", folder / "track.csv"
     calibrate_s = cellfix("calibrate", suite / "survey.csv.gz", "-o", beam_map)[0]
     for variant in variants if suite.parent.name == "surveyed" else ["live"]:
+        track.unlink(missing_ok=True)  # cellfix would not replace the baseline's table
         if variant == "neighbours":
             note = track_by_neighbours(suite / "survey.csv.gz", suite / "log.csv.gz", track)
         else:
