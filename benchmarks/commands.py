@@ -54,7 +54,7 @@ JOBS = {
     "live": (
         f"live {TOWN}",
         "from cellfix import *; from cellfix.formats.stream.reader import *; from cellfix.workflows.live import follow",
-        "sum(1 for _ in follow(StreamReader(ReadOptions()).read(open('beams.csv')), "
+        "sum(1 for _ in follow(StreamReader(ReadOptions()).read(open('beams.csv', 'rb').read), "
         "Tracker(read_cells('cells.csv'), BeamMap.load('a.map'), read_buildings('buildings.geojson')), Counter()))",
     ),
     "evaluate": (
