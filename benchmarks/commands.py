@@ -112,7 +112,7 @@ JOBS = {
         "from cellfix.workflows.csi_locate import *",
         "locate_csi('csi.npy', Locator.load('a.model'), 'located.csv')",
     ),
-    "demo": ("demo", "from cellfix.workflows.demo import demo", "demo('cellfix-demo')"),
+    "demo": ("demo", "from cellfix.workflows.demo import *", "demo('again'); powers_demo('again'); csi_demo('again')"),
 }
 CALL = "import time\n{}\nstart = time.perf_counter()\n{}\nopen('seconds', 'w').write(str(time.perf_counter() - start))"
 
