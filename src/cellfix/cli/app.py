@@ -53,4 +53,5 @@ def main() -> None:
     except MemoryError:
         sys.exit("cellfix: there is not enough memory; split the input into smaller files")
     finally:
-        gc.freeze()  # or else Python sweeps all of Numba's objects on its way out
+        if "torch" not in sys.modules:  # its Triton would report every frozen object as a leak
+            gc.freeze()  # or else Python sweeps all of Numba's objects on its way out
