@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from csi_study import traced
+from csi_study import recipe_with, traced
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
@@ -25,7 +25,7 @@ from cellfix.csi.export import restore_network
 from cellfix.csi.locator import Locator
 from cellfix.csi.model import Model, load_model
 from cellfix.csi.networks.cumulative import CumulativeNetwork
-from cellfix.csi.recipe import EPOCH_SAMPLES, Recipe
+from cellfix.csi.recipe import EPOCH_SAMPLES
 from cellfix.csi.training import train
 from cellfix.storage import replacing
 
@@ -68,16 +68,15 @@ def evaluate(model: Model, test: Dataset) -> dict[str, np.ndarray]:
 
 def run_network(name: str, seed: int, arguments: argparse.Namespace, training: Dataset, test: Dataset) -> Result:
     budget = f"{arguments.epochs}epochs" if arguments.epochs else f"{arguments.minutes:g}min"
-    model_file = arguments.work / f"{name}{'-full' * arguments.full_size}-{budget}-{len(training)}-seed{seed}.model"
+    label = "-".join([name, *["full"] * arguments.full_size, *arguments.set, budget, str(len(training))])
+    model_file = arguments.work / f"{label}-seed{seed}.model"
     scores_file, checkpoint = model_file.with_suffix(f".{len(test)}.npz"), model_file.with_suffix(".checkpoint")
     if not model_file.exists():
         print(f"Training {name}", flush=True)
         limit = {"epochs": arguments.epochs, "minutes": arguments.minutes}
         options = FULL_SIZE.get(name, {}) if arguments.full_size else {}
         scores_file.unlink(missing_ok=True)
-        recipe = Recipe(
-            network=name, options=options, impairments=None, seed=seed, batch_size=arguments.batch_size, **limit
-        )
+        recipe = recipe_with(arguments.set, options, network=name, impairments=None, seed=seed, **limit)
         train(training, recipe, checkpoint=checkpoint).save(model_file)
         checkpoint.unlink()
     model = load_model(model_file)
@@ -172,7 +171,7 @@ def main() -> None:
     budget.add_argument("--epochs", type=int)
     budget.add_argument("--paper", dest="epochs", action="store_const", const=PAPER_EPOCHS)
     parser.add_argument("--full-size", action="store_true", help="full-width attention and SegNet, which need a GPU")
-    parser.add_argument("--batch-size", type=int, help="a GPU is quicker with more than the networks' own")
+    parser.add_argument("--set", nargs="+", default=[], help="other settings, as in batch_size=128 lstm_width=96")
     parser.add_argument("--only", choices=LABELS, help="train and score this one, so that several can share a GPU")
     parser.add_argument("--positions", type=int, help="to train on; by default, enough for each to be seen once")
     parser.add_argument("--test-positions", type=int, default=20_000)

@@ -5,9 +5,9 @@
 Each trial names the settings in which it differs from the defaults: those of the recipe, or the network's options.
 """
 
-from csi_study import header, parser_for, row, traced
+from csi_study import header, parser_for, recipe_with, row, traced
 
-from cellfix.csi.recipe import EPOCH_SAMPLES, Recipe
+from cellfix.csi.recipe import EPOCH_SAMPLES
 from cellfix.csi.training import train
 
 
@@ -21,12 +21,7 @@ def main():
     data = traced(arguments.site, arguments.work, "train", max(arguments.epochs, 20) * EPOCH_SAMPLES + 4000)
     header("Network", "Trial", "Median / 90th percentile, m", "Samples a CPU second")
     for trial in arguments.trials:
-        pairs = (word.split("=") for word in trial.split())
-        settings = {name: value.split(",") if "," in value else value for name, value in pairs}
-        options = {name: settings.pop(name) for name in list(settings) if name not in Recipe.model_fields}
-        recipe = Recipe(
-            network=arguments.network, options=options, impairments=None, epochs=arguments.epochs, **settings
-        )
+        recipe = recipe_with(trial.split(), network=arguments.network, impairments=None, epochs=arguments.epochs)
         last = train(data, recipe).description.history[-1]
         row(arguments.network, trial, f"{last.median_m:.2f} / {last.p90_m:.2f}", round(last.samples_seen / last.cpu_s))
 

@@ -42,6 +42,14 @@ def trained(data, file, start=None, **recipe):
     return load_model(file)
 
 
+def recipe_with(words, options=(), **fixed):
+    """From words such as `lstm_width=96`, each of which sets a field of the recipe or else an option of the network."""
+    pairs = (word.split("=") for word in words)
+    settings = {name: value.split(",") if "," in value else value for name, value in pairs}
+    own = {name: settings.pop(name) for name in list(settings) if name not in Recipe.model_fields}
+    return Recipe(options=dict(options) | own, **fixed, **settings)
+
+
 def received(data, impairments, seed=0):
     csi = data.csi(np.arange(len(data)))
     if impairments:
