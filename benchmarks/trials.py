@@ -38,6 +38,10 @@ class Trial(NamedTuple):
     gnss: dict | None = None
     beams: bool = True
 
+    @property
+    def has_gnss(self):
+        return Faults(**self.faults or {}).gives_all_fixes
+
 
 EXACT, STEADY = {"azimuth_error_deg": 0}, {"stops_per_minute": 0}
 CLEAN = {
@@ -159,7 +163,7 @@ def inputs(name, seed):
     return with_faults(scenario, Faults(**trial.faults or {}), seed), beam_map
 
 
-def run_one(name, seed, **options):
+def run_one(name, seed, /, **options):
     given, beam_map = inputs(name, seed)
     log = given.log if TRIALS[name].beams else ()
     track = cellfix.track(log, given.cells, beam_map, fixes=given.fixes, buildings=given.buildings, **options)

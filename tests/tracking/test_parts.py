@@ -28,6 +28,7 @@ from cellfix.tracking.priors.buildings import BuildingPrior
 from cellfix.tracking.rows import LAT, RADIUS, TIME, steadied
 from cellfix.tracking.sensors.beam_angle.adaptation import Adaptation
 from cellfix.tracking.sensors.beam_angle.detection import DetectionModel
+from cellfix.tracking.sensors.beam_angle.influence import SiteInfluence
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Neighbourhood, Panel
 from cellfix.tracking.sensors.beam_angle.persistence import Persistence
 from cellfix.tracking.sensors.beam_angle.sector_edges import SectorEdges
@@ -220,7 +221,8 @@ def beams_that_stop_changing_mean_a_stop(town):
 
 def odds_after_detections(world, places_m, heard, rounds):
     """For the first of two places against the second, from the last round alone, after hearing these sites."""
-    particles, sites = blank_cloud(), SiteDetections(DetectionModel(), SheetErrors())
+    particles = blank_cloud()
+    sites = SiteDetections(DetectionModel(), SheetErrors(), SiteInfluence(particles))
     particles.state[: NORTH + 1] = np.repeat(np.transpose(places_m), COUNT // 2, axis=1)
     particles.predicted = AT_REST._replace(radius95_m=100)
     around = Neighbourhood(world, FRAME, ground_around(world, FRAME))
@@ -257,6 +259,18 @@ def a_site_that_stays_silent_is_off(town):
 @part(SIGHT_WORTH=NEVER)
 def a_site_that_goes_on_being_heard_is_not_hidden(town):
     return odds_after_detections(crossroads(panels((-60, 0)), town.map), [(0, 0), (0, 60)], [0], 30)
+
+
+@part(MOST_LOG_ODDS_PER_SITE=NEVER)
+def one_site_cannot_rule_a_place_out(town):
+    """Its beams all point east, and the fix is to its north-east."""
+    tracker = Filter(build_model(World.of(panels((0, 0)), town.map)), 0)
+    tracker.absorb(Position(0, *FRAME.place(30, 15), 25))
+    favourites = town.map.probability[0, angle_bin(np.zeros(1))[0]].argsort()[-2:].tolist()
+    for step in range(1, 60):
+        tracker.absorb(Beam(step / 5, 0, favourites[step % 2]))
+    (particles := tracker.particles).normalise()
+    return 1e-3 / (particles.weight @ (particles.state[NORTH] > 0.6 * particles.state[EAST]) + 1e-9)
 
 
 def odds_against_indoors(seconds):
@@ -299,6 +313,16 @@ def sites_may_be_turned(town):
 @part(WRONG_START_SHARE=0.0)
 def the_start_may_be_wrong(town):
     return sum(mean_error_m(town, 8, seed, start_error_m=80) for seed in range(3))
+
+
+def test_a_start_is_doubted_as_far_as_the_first_beam_contradicts_it(town):
+    def challenge(ssb):
+        tracker = Filter(build_model(World.of(panels((-40, 0)), town.map)), 0)
+        tracker.absorb(Position(0, FRAME.lat, FRAME.lon, 3))
+        return tracker.model.sensors[0].weigh(tracker.particles, Beam(0, 0, int(ssb))).challenge
+
+    ahead, aside = town.map.probability[0, angle_bin(np.array([0.0, 45]))].argmax(1)
+    assert 2 * challenge(ahead) < params.WRONG_START_SHARE < challenge(aside) / 2
 
 
 @part(CHALLENGE_LOG_ODDS=NEVER)

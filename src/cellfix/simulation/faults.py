@@ -33,6 +33,10 @@ class Faults(Settings):
     cut_s: float = Field(default=0, ge=0, description="cut out of each walk's middle, with no gap in the times")
     roof_m: float = Field(default=0, ge=0, description="the side of a footprint across each walk's way")
 
+    @property
+    def gives_all_fixes(self) -> bool:
+        return bool(self.gnss or self.frozen_after_s is not None or self.reflection_m or self.clock_late_s)
+
 
 @dataclass(frozen=True, eq=False)
 class FaultyInputs:
@@ -49,11 +53,11 @@ def with_faults(scenario: Scenario, faults: Faults, seed: int = 0) -> FaultyInpu
     """The scenario's inputs, spoilt."""
     random, city = np.random.default_rng(seed), scenario.city
     log, fixes, truth, roofs = ReportLog({}), FixLog({}), FixLog({}), []
-    all_fixes = faults.gnss or faults.frozen_after_s is not None or faults.reflection_m or faults.clock_late_s
+    gnss = scenario.gnss if faults.gives_all_fixes else scenario.start
     site = np.unique(city.cells.site, return_inverse=True)[1]
     off_air = city.cells.pci[random.spawn(1)[0].random(site.max() + 1)[site] < faults.off_air_share]
     for name, reports in scenario.log.devices.items():
-        path, given = scenario.truth.devices[name], (scenario.gnss if all_fixes else scenario.start).devices[name]
+        path, given = scenario.truth.devices[name], gnss.devices[name]
         cut_from_s = path.time_s[0] + round(random.uniform(0.3, 0.5) * (path.time_s[-1] - path.time_s[0]))
         log.devices[name], truth.devices[name] = (
             _cut(reports[~np.isin(reports.pci, off_air)], cut_from_s, faults.cut_s),

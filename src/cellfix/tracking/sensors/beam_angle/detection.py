@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32 as f32
@@ -27,6 +28,15 @@ _REACH_M, _FADE, _NEAR_SHARE = np.array(
 _CURVES = (params.HEARD_FAR_AWAY + _NEAR_SHARE / (1 + (RANGES_M[:, None] / _REACH_M) ** (1 / _FADE))).astype(f32)
 _LOG_CURVES = {True: np.log(_CURVES), False: np.log1p(-_CURVES)}
 _LOG_PRIOR = (-0.5 * (np.log(_REACH_M / params.REACH_PRIOR_M) / params.REACH_PRIOR_SPREAD) ** 2).astype(f32)
+
+
+class Detection(NamedTuple):
+    """What the cloud made of a site."""
+
+    chance: float  # of its being in the log
+    in_sight: float  # the share of the cloud
+    stronger: float  # the chance that it is so, against the serving site
+    log_likelihood: Column | None  # of each particle, in their scratch; None if it is alike for all
 
 
 @dataclass(eq=False)
@@ -55,16 +65,16 @@ class DetectionModel:
 
     def weigh(
         self, particles: Particles, site: Site, heard: bool, exponent: float, leak: float, serving: Site | None = None
-    ) -> tuple[float, float, float]:
-        """Weigh the particles by a site's being heard or not. Out of sight, it is heard `leak` times as often.
+    ) -> Detection:
+        """Of a site's being heard or not. Out of sight, it is heard `leak` times as often.
 
-        A log of the `serving` site alone would show this one only if it were the stronger. Returns how likely the
-        cloud found it to be in the log, the share of the cloud in its sight, and the chance that it is the stronger.
+        A log of the `serving` site alone would show this one only if it were the stronger.
         """
         rival_m = (serving.east_m, serving.north_m) if serving else (_FAR_M, _FAR_M)
         scalars = site.east_m, site.north_m, *rival_m, leak, params.STRONGER_SLOPE, float(heard), float(exponent)
-        arrays = particles.state, particles.log_weight, *particles.sample(), particles.index, particles.scratch
-        return _weigh(*arrays, site.sight_m, self.in_sight, scalars)
+        arrays = particles.state, *particles.sample(), particles.index, particles.scratch
+        chance, in_sight, stronger, unlike = _weigh(*arrays, site.sight_m, self.in_sight, scalars)
+        return Detection(chance, in_sight, stronger, particles.scratch[0] if unlike else None)
 
     def count_heard(self, sites: int) -> None:
         """Note how many were heard at one moment."""
@@ -126,7 +136,6 @@ def _fill_chances(
 @borrowing_kernel
 def _weigh(
     state: Column,
-    log_weight: Column,
     sample: Column,
     sample_weight: Column,
     index: Indices,
@@ -134,16 +143,16 @@ def _weigh(
     sight_m: Column,
     if_in_sight: Column,
     scalars: tuple[float, ...],
-) -> tuple[f32, f32, f32]:
+) -> tuple[f32, f32, f32, f32]:
     chance, heard, exponent = scratch[0], scalars[6] > 0, f32(scalars[7])
-    expected = in_sight = stronger = f32(0)
+    expected = in_sight = stronger = unlike = f32(0)
     for whole in range(2):
         _fill_chances(state if whole else sample, index, scratch, sight_m, if_in_sight, scalars)
         if whole:
-            for i in range(len(log_weight)):
-                log_weight[i] += exponent * log(chance[i] if heard else f32(1) - chance[i])
+            for i in range(len(chance)):
+                chance[i] = exponent * log(chance[i] if heard else f32(1) - chance[i])
             break
-        first, unlike = chance[0] if heard else f32(1) - chance[0], f32(0)
+        first = chance[0] if heard else f32(1) - chance[0]
         for i in range(len(sample_weight)):
             expected += sample_weight[i] * chance[i]
             in_sight += sample_weight[i] * scratch[1, i]
@@ -151,4 +160,4 @@ def _weigh(
             unlike += f32(abs(chance[i] - chance[0]) > f32(_ALIKE_WITHIN) * first)
         if not unlike:  # most sites are plainly within reach of all the particles, or plainly not
             break
-    return expected, in_sight, stronger
+    return expected, in_sight, stronger, unlike

@@ -6,7 +6,7 @@ from cellfix.tracking.measurements import Beam
 from cellfix.tracking.particles import Particles
 from cellfix.tracking.parts import Evidence
 from cellfix.tracking.sensors.beam_angle.bearings import BearingSensor, Origin
-from cellfix.tracking.sensors.beam_angle.likelihood import weigh_by_angle
+from cellfix.tracking.sensors.beam_angle.likelihood import by_angle
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.tables import BeamTables, beam_tables, log_likelihoods
 from cellfix.tracking.vector_math import Column
@@ -26,4 +26,4 @@ class IndependentBeams(BearingSensor):
 
     def preview_beam(self, particles: Particles, panel: Panel, beam: Beam, log_weight: Column) -> None:
         gain, lead_s = log_likelihoods(panel.beam_map)[beam.ssb], particles.time_sign * panel.beam_map.lead_s
-        weigh_by_angle(particles, log_weight, panel, self.tables(panel), gain, lead_s)
+        log_weight += by_angle(particles, panel, self.tables(panel), gain, lead_s)

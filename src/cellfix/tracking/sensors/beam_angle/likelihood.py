@@ -7,7 +7,7 @@ from numpy import float32 as f32
 
 from cellfix.compiled import borrowing, borrowing_kernel
 from cellfix.maps.map import ANGLE_COUNT, MAX_RINGS
-from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, STATIC, Particles
+from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Particles
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.persistence import Tempering
 from cellfix.tracking.sensors.beam_angle.sheet_errors import TURNS, SiteErrors, average_tables
@@ -24,17 +24,10 @@ def _place(panel: Panel, tables: BeamTables, lead_s: float) -> Place:
     return panel.east_m, panel.north_m, panel.azimuth_deg, inner_m2, outer_m2, lead_s
 
 
-def weigh_by_angle(
-    particles: Particles,
-    log_weight: Column,
-    panel: Panel,
-    tables: BeamTables,
-    gain: Column,
-    lead_s: float,
-    static_log_odds: float = 0.0,
-) -> None:
-    """Add `gain` [ring × angle] to the log weights, for where the particles will be after `lead_s`."""
-    _weigh(particles.state, log_weight, particles.index, _place(panel, tables, lead_s), gain, static_log_odds)
+def by_angle(particles: Particles, panel: Panel, tables: BeamTables, gain: Column, lead_s: float) -> Column:
+    """`gain` [ring × angle] where each particle will be after `lead_s`. The result is in the particles' scratch."""
+    _look_up(particles.state, particles.index, _place(panel, tables, lead_s), gain, found := particles.scratch[0])
+    return found
 
 
 class PanelLikelihood:
@@ -70,9 +63,10 @@ class PanelLikelihood:
         )
         return beam, if_sharp, if_soft
 
-    def apply(self, particles: Particles, log_weight: Column) -> None:
+    def of_particles(self, particles: Particles) -> Column:
+        """The log likelihood of each one's place."""
         lead_s = self._lead_s(particles, self._total_s / self._count)
-        weigh_by_angle(particles, log_weight, self.panel, self.tables, self.gain, lead_s, self.static_log_odds)
+        return by_angle(particles, self.panel, self.tables, self.gain, lead_s)
 
     def _lead_s(self, particles: Particles, time_s: float) -> float:
         return time_s - particles.time_s + particles.time_sign * self.panel.beam_map.lead_s
@@ -93,13 +87,10 @@ def _fill_entries(state: Column, place: Place, index: Indices) -> None:
 
 
 @borrowing_kernel
-def _weigh(
-    state: Column, log_weight: Column, index: Indices, place: Place, gain: Column, static_log_odds: float
-) -> None:
+def _look_up(state: Column, index: Indices, place: Place, gain: Column, found: Column) -> None:
     _fill_entries(state, place, index)
-    static, if_static = state[STATIC], f32(static_log_odds)
-    for i in range(len(log_weight)):
-        log_weight[i] += gain[index[i]] + if_static * static[i]
+    for i in range(len(found)):
+        found[i] = gain[index[i]]
 
 
 @borrowing_kernel

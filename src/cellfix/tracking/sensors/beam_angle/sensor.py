@@ -16,6 +16,7 @@ from cellfix.tracking.particles import STATIC, Particles, Summary
 from cellfix.tracking.parts import NO_HINTS, Evidence, Hints, Places, skip
 from cellfix.tracking.sensors.beam_angle.adaptation import Adaptation
 from cellfix.tracking.sensors.beam_angle.bearings import TOO_FAR, BearingSensor, Origin
+from cellfix.tracking.sensors.beam_angle.influence import SiteInfluence
 from cellfix.tracking.sensors.beam_angle.likelihood import PanelLikelihood
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Panel
 from cellfix.tracking.sensors.beam_angle.persistence import Link, Persistence, Tempering
@@ -80,7 +81,8 @@ class BeamAngleSensor(BearingSensor):
 
     def attach(self, particles: Particles) -> None:
         super().attach(particles)
-        self.persistence.static_s, self._sites = 0.0, SiteDetections(self.detection, self.sheet)
+        self.persistence.static_s, self._influence = 0.0, SiteInfluence(particles)
+        self._sites = SiteDetections(self.detection, self.sheet, self._influence)
         self._gathered: dict[int, PanelLikelihood] = {}  # by row of the cell sheet
         self._start_checked = False
         self._report_s = self._near_s = -math.inf  # when a cell was last heard, and one within reach
@@ -145,16 +147,17 @@ class BeamAngleSensor(BearingSensor):
         self._sites.hear(panel.row, time_s, particles.time_s)
         waits = not self._smoothed and likelihood.variance < params.WEIGHED_AT_ONCE**2
         if not (waits or self._smoothed):
-            self._gathered.pop(panel.row).apply(particles, particles.log_weight)
+            self._apply(particles, panel.row)
 
         surprise = math.log(tables.by_chance[ssb] / (chance * (if_sharp + if_soft) / 2))
+        challenge = 0.0 if self._start_checked else params.WRONG_START_SHARE * math.exp(surprise)
+        self._start_checked = True
         if surprise < 0:  # a site that had to be explained away is less sign of being right
             surprise *= params.AGREEMENT_EXPONENT * (site.shares[LISTED] + site.shares[TURNED] / 2 if site else 1)
         lost_log_odds = drawn * tempering.exponent * min(surprise, params.MOST_LOST_LOG_ODDS_PER_REPORT)
         if not self._hears_near_cells(beam) and (beyond := self._beyond_reach(particles, origin)) > params.BEYOND_REACH:
             lost_log_odds = max(lost_log_odds, 0) + min(10 * beyond, params.ALERT_LOG_ODDS + 1)
         distance_m = origin.range_m + self.detection.reach_m if lost_log_odds > 0 else 0
-        challenge, self._start_checked = 0.0 if self._start_checked else params.WRONG_START_SHARE, True
         return Evidence("", lost_log_odds, distance_m, replay, False, waits, challenge)
 
     def preview_beam(self, particles: Particles, panel: Panel, beam: Beam, log_weight: Column) -> None:
@@ -165,18 +168,18 @@ class BeamAngleSensor(BearingSensor):
                 panel, link.tables or self.tables(panel), self.sheet.known(self._site_key(panel))
             )
             likelihood.add(particles, beam.ssb, beam.time_s, tempering, self.edges.sharp_share)
-            likelihood.apply(particles, log_weight)
+            log_weight += likelihood.of_particles(particles)
 
     def flush(self, particles: Particles) -> None:
         while self._smoothed and self._gathered:
-            self._gathered.pop(next(iter(self._gathered))).apply(particles, particles.log_weight)
+            self._apply(particles, next(iter(self._gathered)))
 
     def before_step(self, particles: Particles, time_s: float) -> Iterator[Evidence]:
         yield from super().before_step(particles, time_s)
         persistence, speed_mps = self.persistence, max(particles.predicted.speed_mps, params.WALK.pace_mps)
         for row, likelihood in list(self._gathered.items()):
             if (time_s - likelihood.since_s) * persistence.paces > params.LONGEST_WAIT_S:
-                self._gathered.pop(row).apply(particles, particles.log_weight)
+                self._apply(particles, row)
         riding = speed_mps > params.WALK.top_speed_mps
         self._repeat_s = (params.DRIVE if riding else params.WALK).step_s
         persistence.paces = speed_mps / params.WALK.pace_mps
@@ -207,6 +210,13 @@ class BeamAngleSensor(BearingSensor):
         if particles.time_s - self._report_s > params.FORGET_LINK_S:
             return NO_HINTS
         return Hints(self.persistence.static_s, self.persistence.correlation)
+
+    def _apply(self, particles: Particles, row: int) -> None:
+        likelihood = self._gathered.pop(row)
+        key = self._site_key(likelihood.panel)
+        if not likelihood.panel.measured:
+            self._influence.hear(particles, key)
+        self._influence.weigh(particles, key, likelihood.of_particles(particles), likelihood.static_log_odds)
 
     def _site_key(self, panel: Panel) -> int:
         return site.key if (site := self.around.site_of.get(panel.row)) else panel.row

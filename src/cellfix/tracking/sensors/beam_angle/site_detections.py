@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from cellfix.tracking import params
 from cellfix.tracking.particles import Particles
 from cellfix.tracking.sensors.beam_angle.detection import DetectionModel
+from cellfix.tracking.sensors.beam_angle.influence import SiteInfluence
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Neighbourhood
 from cellfix.tracking.sensors.beam_angle.sheet_errors import SheetErrors
 
@@ -16,6 +17,7 @@ class SiteDetections:
 
     model: DetectionModel
     sheet: SheetErrors
+    influence: SiteInfluence
     heard_hidden: dict[int, float] = field(default_factory=dict)  # detections from out of sight, by site
     # By row of the cell sheet, since the last update: the time of the last step at which it was heard.
     heard_s: dict[int, float] = field(default_factory=dict)
@@ -56,7 +58,8 @@ class SiteDetections:
             # A footprint may be an open roof, or the site may stand elsewhere. Then it goes on being heard.
             hidden, listed = self.heard_hidden.get(site.key, 0.0), 1 - self.sheet.misplaced_share(site.key)
             leak = (params.SIGHT_WORTH * model.leak + hidden) / (params.SIGHT_WORTH + hidden)
-            chance, in_sight, _ = model.weigh(particles, site, True, exponent * listed, leak)
+            chance, in_sight, _, gain = model.weigh(particles, site, True, exponent * listed, leak)
+            self.influence.weigh(particles, site.key, gain)
             self.heard_hidden[site.key] = hidden + exponent * leak * (1 - in_sight) / (leak * (1 - in_sight) + in_sight)
             lost_log_odds += exponent * listed * max(math.log(params.SURPRISING_DETECTION / chance), 0)
             model.learn(range_m := site.distance_m(cloud), in_sight, True, trust * listed)
@@ -72,7 +75,9 @@ class SiteDetections:
         for site in [site for site in in_reach if site not in heard][: params.MOST_SILENT_SITES]:
             # Sheets list sites that are switched off. One that stays silent where it should be heard stops counting.
             odds = self.off_air_odds.get(site.key, params.OFF_AIR_ODDS)
-            chance, in_sight, stronger = model.weigh(particles, site, False, exponent / (1 + odds), model.leak, serving)
+            on_air = exponent / (1 + odds)
+            chance, in_sight, stronger, gain = model.weigh(particles, site, False, on_air, model.leak, serving)
+            self.influence.weigh(particles, site.key, gain)
             off_air[site.key] = min(odds / (1 - chance) ** exponent, 1e6)
             model.learn(site.distance_m(cloud), in_sight, False, trust * stronger)
         self.off_air_odds = off_air if in_reach else self.off_air_odds
