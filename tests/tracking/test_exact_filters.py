@@ -24,11 +24,11 @@ from cellfix.tracking.world import World
 FRAME = LocalFrame(42.35, -71.08)
 
 
-@pytest.mark.parametrize("tempered", [False, True])
-def test_both_beam_sensors_agree_with_a_grid_filter(town, tempered, monkeypatch):
+@pytest.mark.parametrize(("tempered", "waits"), [(False, False), (True, False), (True, True)])
+def test_both_beam_sensors_agree_with_a_grid_filter(town, tempered, waits, monkeypatch):
     """The grid takes each report's exponents from the default sensor, and works out the likelihood itself."""
     monkeypatch.setattr(params, "WRONG_START_SHARE", 0)
-    monkeypatch.setattr(params, "WEIGHED_AT_ONCE", 0)
+    monkeypatch.setattr(params, "WEIGHED_AT_ONCE", params.WEIGHED_AT_ONCE * waits)
     monkeypatch.setattr(params, "STRIDE_M", (0.7, 0.7))  # a step at each time, as the grid takes
     random = np.random.default_rng(1)
     places_m, azimuths_deg = np.array([[-30.0, 5], [10, -40]]), np.array([80.0, 350])
@@ -62,8 +62,10 @@ def test_both_beam_sensors_agree_with_a_grid_filter(town, tempered, monkeypatch)
             grid *= likelihood
         grid /= grid.sum()
         mean, summary = [(grid * east_m).sum(), (grid * north_m).sum()], particles.estimate(time_s).summary
-        assert summary[:2] == pytest.approx(mean, abs=0.12)
-        assert summary.east_m2 == pytest.approx((grid * (east_m - mean[0]) ** 2).sum(), rel=0.12)
+        # Reports that wait would move the mean by at most their log likelihood's spread times the cloud's.
+        late = params.WEIGHED_AT_ONCE
+        assert summary[:2] == pytest.approx(mean, abs=0.12 + late * (summary.east_m2 + summary.north_m2) ** 0.5)
+        assert summary.east_m2 == pytest.approx((grid * (east_m - mean[0]) ** 2).sum(), rel=0.12 + late)
 
 
 @pytest.mark.parametrize("white", [0.97, 0.3])

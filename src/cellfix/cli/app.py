@@ -10,6 +10,7 @@ import typer
 from cellfix.cli import beams, csi, logs, results, simulation, tracks
 from cellfix.cli.console import spell_out_control_codes
 from cellfix.errors import CellfixError
+from cellfix.workflows.executor import collect_seldom
 
 app = typer.Typer(
     help="Locate devices from 5G signals where GNSS fails.",
@@ -44,6 +45,7 @@ def _options(
 def main() -> None:
     """Run the command. A fault in the input ends it with one message and exit status 1."""
     spell_out_control_codes()
+    collect_seldom()
     # As an exception, the signal lets temporary files and workers be cleared away.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

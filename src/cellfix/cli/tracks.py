@@ -12,7 +12,6 @@ from cellfix.cli import options as shared
 from cellfix.cli.console import print_skipped, progress_bar, warn
 from cellfix.errors import InputError
 from cellfix.formats.outputs import TRACK
-from cellfix.workflows.executor import collect_seldom
 
 app = typer.Typer()
 
@@ -62,7 +61,6 @@ def track(
     crs: shared.Crs = None,
 ) -> None:
     """Turn beam logs and fixes into a track."""
-    collect_seldom()
     from cellfix.formats.tracks import write_track
     from cellfix.workflows import track as workflow
 
@@ -124,7 +122,6 @@ def live(
     crs: shared.Crs = None,
 ) -> None:
     """Track CSV, JSON Lines or SCAT text from standard input, as it arrives."""
-    collect_seldom()
     from cellfix.formats.stream.reader import StreamReader
     from cellfix.formats.stream.writers import LineSink, NmeaWriter, json_line, local_json_line
     from cellfix.tracking.tracker import Tracker
@@ -140,7 +137,7 @@ def live(
     # Polars installs a handler that restarts a waiting read, so that Ctrl-C would wait for the next line.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     frame = SiteFrame(reader.dropped, allowed=output_format == "jsonl" and not (cells or beam_map or buildings))
-    sink, last, line = LineSink(sys.stdout.fileno()), None, ""
+    sink = LineSink(sys.stdout.fileno())
 
     def read_some(size: int) -> bytes:
         sink.flush()
@@ -151,11 +148,7 @@ def live(
         wanted = arrivals if device is None else (pair for pair in arrivals if pair[0] == device)
         try:
             for name, fix in follow(frame.admit(wanted), blank, reader.dropped, idle, warn):
-                if frame.in_use:
-                    line = local_json_line(name, fix, frame.height_m(name))
-                elif fix is not last or to_text is not json_line:
-                    line, last = to_text(name, fix), fix
-                sink.write(line)
+                sink.write(local_json_line(name, fix, frame.height_m(name)) if frame.in_use else to_text(name, fix))
         finally:
             sink.flush()
     except KeyboardInterrupt, BrokenPipeError:

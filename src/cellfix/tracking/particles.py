@@ -98,6 +98,11 @@ class Particles:
         east_m, north_m = self.frame.to_local(lat, lon)
         return math.hypot(east_m - self.predicted.east_m, north_m - self.predicted.north_m)
 
+    def speeds_mps(self) -> Column:
+        """Each one's, which is 0 while it is stopped."""
+        east_mps, north_mps = self.state[EAST_MPS], self.state[NORTH_MPS]
+        return np.asarray(self.state[MOVING] * np.sqrt(east_mps * east_mps + north_mps * north_mps))
+
     def add_rows(self, count: int) -> slice:
         """Extend the state with rows of zeros, which resampling will carry along."""
         self.state = np.concatenate([self.state, np.zeros((count, self.count), f32)])

@@ -42,6 +42,7 @@ class LineSink:
             left = left[os.write(self._descriptor, left) :]
 
 
+@lru_cache(maxsize=1)  # reports that share a time mostly share a fix
 def json_line(device: str, fix: Fix) -> str:
     """The columns of a track, rounded as in its file."""
     second, microseconds = divmod(round(fix.time_s * 1e6), 1_000_000)

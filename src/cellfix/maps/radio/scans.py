@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +21,8 @@ WEAKEST_DBM = -145.0  # below any receiver's noise; scanners log such figures fo
 Numbers = NDArray[np.int32]
 _NOWHERE = np.empty(0, complex)
 _PAUSE_S = 120.0  # ends a pass
-HELD_SHARE = 0.75  # of the usual time between changes of a scan, within which the same powers are no news
-LONGEST_HELD_S = 10.0
+_HELD_SHARE = 0.75  # of the usual time between changes of a scan, within which the same powers are no news
+_LONGEST_HELD_S = 10.0
 _SAME_GROUND_M = (2.0, 40.0)
 
 
@@ -138,6 +140,12 @@ def _fresh_scans(
     return scan_s[fresh], carrier[fresh], sizes[fresh], transmitter[rows], rsrp_dbm[rows]
 
 
+def held_for_s(changes_s: Sequence[float]) -> float:
+    """How long the same powers are no news, on a carrier whose scans changed at these times."""
+    steps_s = [later - earlier for earlier, later in pairwise(changes_s)] or [_LONGEST_HELD_S / 4]
+    return min(_HELD_SHARE * median(steps_s), _LONGEST_HELD_S)
+
+
 def _fresh(
     time_s: Floats, carrier: Numbers, starts: NDArray, sizes: NDArray, transmitter: Numbers, rsrp_dbm: NDArray
 ) -> NDArray[np.bool_]:
@@ -147,9 +155,7 @@ def _fresh(
         own = np.flatnonzero(carrier == each)
         changed = np.diff(digest[own], prepend=np.inf) != 0  # also where there is no power
         if 1 < changed.sum() < len(own):
-            changed_s = time_s[own[changed]]
-            held_s = min(HELD_SHARE * float(np.median(np.diff(changed_s))), LONGEST_HELD_S)
-            last_s = -np.inf
+            held_s, last_s = held_for_s(time_s[own[changed]].tolist()), -np.inf
             for scan, is_new, now_s in zip(own.tolist(), changed.tolist(), time_s[own].tolist(), strict=True):
                 fresh[scan] = is_new or now_s - last_s > held_s
                 last_s = now_s if fresh[scan] else last_s

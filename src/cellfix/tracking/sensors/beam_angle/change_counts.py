@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellfix.tracking import params
-from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS, Particles
+from cellfix.tracking.particles import Particles
 
 
 @dataclass(eq=False, slots=True)
@@ -25,9 +25,7 @@ class ChangeCounts:
         """Add the binomial log likelihood. `draws_per_pace` are the fresh draws between two reports, on foot."""
         if exponent * self.reports < 0.01:
             return
-        state = particles.state
-        speed_mps = state[MOVING] * np.sqrt(state[EAST_MPS] ** 2 + state[NORTH_MPS] ** 2)
-        fresh = 1 - np.exp(-draws_per_pace * np.maximum(speed_mps / params.WALK.pace_mps, 1))
+        fresh = 1 - np.exp(-draws_per_pace * np.maximum(particles.speeds_mps() / params.WALK.pace_mps, 1))
         chance = params.STRAY_SHARE + (1 - 2 * params.STRAY_SHARE) * self.changeable / self.reports * fresh
         particles.log_weight += exponent * self.changes * np.log(chance)
         particles.log_weight += exponent * (self.reports - self.changes) * np.log(1 - chance)

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import pairwise
-from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +12,7 @@ from cellfix.maps.radio.fading import LONGEST_CHANGE_S
 from cellfix.maps.radio.field import Scan
 from cellfix.maps.radio.layer import NO_POWER
 from cellfix.maps.radio.map import RadioMap
-from cellfix.maps.radio.scans import HELD_SHARE, LONGEST_HELD_S
+from cellfix.maps.radio.scans import held_for_s
 from cellfix.maps.radio.transmitters import PCI, SSB, Name
 from cellfix.tracking import params
 from cellfix.tracking.sensors.radio_map.likelihood import RESIDUALS, ROWS_PER_CELL, Heard
@@ -64,9 +62,7 @@ class History:
         """Whether this is the carrier's last scan logged again, sooner than its measurements usually come."""
         if powers != self._powers.get(carrier) or max(powers.values()) == NO_POWER:
             return False
-        changes_s = self._changes_s[carrier]
-        usual_s = median(b - a for a, b in pairwise(changes_s)) if len(changes_s) > 1 else LONGEST_HELD_S / 4
-        return time_s - self._last.get(carrier, _NEVER).time_s <= min(HELD_SHARE * usual_s, LONGEST_HELD_S)
+        return time_s - self._last.get(carrier, _NEVER).time_s <= held_for_s(self._changes_s[carrier])
 
     def describe(
         self,

@@ -11,7 +11,6 @@ from cellfix.maps.radio.field import CHANCE, MEAN_DBM, PRIOR_SCANS, VARIANCE_DB2
 from cellfix.maps.radio.layer import NO_POWER, Table
 from cellfix.maps.radio.scans import Numbers
 from cellfix.tracking import params
-from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS
 from cellfix.tracking.sensors.radio_map.reader import MapReader, Spots
 from cellfix.tracking.vector_math import Column, exp, log
 
@@ -200,19 +199,6 @@ def _weigh_particles(
             mean_ratio += weight[i] * ratio
         ratios[cell] = mean_ratio
     return ratios
-
-
-@kernel
-def speeds_mps(state: Column) -> Column:
-    speed_mps, east_mps, north_mps, moving = (
-        np.empty(state.shape[1], f32),
-        state[EAST_MPS],
-        state[NORTH_MPS],
-        state[MOVING],
-    )
-    for i in range(len(speed_mps)):
-        speed_mps[i] = moving[i] * np.sqrt(east_mps[i] * east_mps[i] + north_mps[i] * north_mps[i])
-    return speed_mps
 
 
 @kernel

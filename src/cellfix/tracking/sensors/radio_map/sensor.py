@@ -26,7 +26,6 @@ from cellfix.tracking.sensors.radio_map.likelihood import (
     OFFSET_DB,
     OFFSET_DB2,
     OWN_ROWS,
-    speeds_mps,
     weigh_change,
     weigh_scan,
 )
@@ -146,11 +145,11 @@ class RadioMapSensor(Sensor):
         return self.weigh(particles, report)
 
     def pending(self, particles: Particles) -> Column | None:
-        return self._weigh(particles).log_likelihood if self._fresh(particles) else None
+        return self._weigh(particles, scans).log_likelihood if (scans := self._fresh(particles)) else None
 
     def before_step(self, particles: Particles, time_s: float) -> Iterator[Evidence]:
-        if self._fresh(particles):
-            yield self._close_scan(particles)
+        if scans := self._fresh(particles):
+            yield self._close_scan(particles, scans)
         self._scans, self._reports, self._by_bearing, self._weighed = {}, [], set(), None
         travel_m = particles.predicted.speed_mps * (time_s - particles.time_s)
         self._travelled_m += travel_m
@@ -215,7 +214,7 @@ class RadioMapSensor(Sensor):
         held = self._history.is_held
         return {key: powers for key, powers in self._scans.items() if not held(key, powers, particles.time_s)}
 
-    def _weigh(self, particles: Particles) -> Weighed:
+    def _weigh(self, particles: Particles, scans: Scans) -> Weighed:
         state, model, fading, history = particles.state, self._model, self.radio.fading, self._history
         stamp = len(self._reports), float(state[EAST].sum())  # a fix at this time may have moved the particles
         if self._weighed and self._weighed.stamp == stamp:
@@ -225,7 +224,7 @@ class RadioMapSensor(Sensor):
         spots = reader.read(reader.locate(state, nodes, self._placing, particles.time_sign))
         log_likelihood, own, rows = np.zeros(particles.count, f32), state[self._rows].copy(), history.rows()
         ratios: dict[Cell, float] = {}
-        scans, speed_mps = self._fresh(particles), speeds_mps(state)
+        speed_mps = particles.speeds_mps()
         for carrier, powers in scans.items():
             heard, cells = history.describe(
                 powers, now, rows, self._changes.outlier_shares, self._offset_db, self._by_bearing
@@ -252,8 +251,8 @@ class RadioMapSensor(Sensor):
         self._weighed = Weighed(stamp, log_likelihood, own, rows, ratios, off_map, novelty)
         return self._weighed
 
-    def _close_scan(self, particles: Particles) -> Evidence:
-        weighed, model, now = self._weigh(particles), self._model, Moment(particles.time_s, self._travelled_m)
+    def _close_scan(self, particles: Particles, scans: Scans) -> Evidence:
+        weighed, model, now = self._weigh(particles, scans), self._model, Moment(particles.time_s, self._travelled_m)
         novelty, over_chance = weighed.novelty, _mean_fit(weighed.log_likelihood, particles.weight)
         particles.log_weight += weighed.log_likelihood
         particles.state[self._rows] = weighed.own
@@ -271,7 +270,7 @@ class RadioMapSensor(Sensor):
         settling = novelty * (1 - self._off_map_share) / params.OFFSET_SETTLING_SCANS
         self._settled_offset_db += settling * (self._offset_db - self._settled_offset_db)
         self._changes.note(weighed.ratios, novelty * (1 - self._off_map_share))
-        self._last_scans = self._fresh(particles)
+        self._last_scans = scans
         self._history.record(self._last_scans, now, weighed.rows)
         replay = [report for report in self._reports if report.name[:PCI] in self._last_scans]
         if self._has_bearings(particles):
