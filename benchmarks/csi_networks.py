@@ -116,9 +116,9 @@ def draw_curves(results: dict[str, Result], folder: Path) -> None:
 
 
 def draw_maps(results: dict[str, Result], test: Dataset, folder: Path) -> None:
-    figure = Figure((12, 4.2), layout="constrained")
+    figure = Figure((2 + 2.5 * len(results), 4.2), layout="constrained")
     scale = LogNorm(*np.percentile([result.error_m for result in results.values()], [10, 98]))
-    panels = figure.subplots(1, len(results), sharex=True, sharey=True)
+    panels = figure.subplots(1, len(results), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (name, result) in zip(panels, results.items(), strict=True):
         cells = axes.hexbin(*test.position_m.T[:2], result.error_m, gridsize=30, norm=scale, linewidths=0.1)
         axes.plot(*test.site.station_positions_m.T[:2], "r^", label="Station")
@@ -172,7 +172,7 @@ def main() -> None:
     budget.add_argument("--paper", dest="epochs", action="store_const", const=PAPER_EPOCHS)
     parser.add_argument("--full-size", action="store_true", help="full-width attention and SegNet, which need a GPU")
     parser.add_argument("--set", nargs="+", default=[], help="other settings, as in batch_size=128 lstm_width=96")
-    parser.add_argument("--only", choices=LABELS, help="train and score this one, so that several can share a GPU")
+    parser.add_argument("--only", nargs="+", choices=LABELS, default=list(LABELS), help="these networks alone")
     parser.add_argument("--positions", type=int, help="to train on; by default, enough for each to be seen once")
     parser.add_argument("--test-positions", type=int, default=20_000)
     parser.add_argument("--seeds", type=int, default=1, help="runs of CMANet, with and without the gain mask")
@@ -188,14 +188,14 @@ def main() -> None:
             run_network(name, seed, arguments, training, test)
             for seed in range(arguments.seeds if name in (MASKED, PLAIN) else 1)
         ]
-        for name in ([arguments.only] if arguments.only else LABELS)
+        for name in arguments.only
     }
-    if arguments.only:
-        return
     results = {name: first for name, (first, *_) in runs.items()}
     draw_curves(results, figures)
     draw_maps(results, test, figures)
-    text = table(results, test) + (gain_mask(runs[MASKED], runs[PLAIN]) if arguments.seeds > 1 else "")
+    text = table(results, test)
+    if arguments.seeds > 1 and {MASKED, PLAIN} <= runs.keys():
+        text += gain_mask(runs[MASKED], runs[PLAIN])
     (arguments.work / "table.md").write_text(text, "utf-8")
     print(text)
 

@@ -19,7 +19,8 @@ from cellfix.tracking import params
 
 RADIUS = ("LIVE_RADIUS", "SMOOTHED_RADIUS", "INDEPENDENT_RADIUS")
 RADIUS_SEEDS = range(12)
-COVERAGE = 0.96  # on clean inputs, which leaves room for faulty ones
+COVERAGE = 0.95  # over all trials, faulty ones included
+GNSS_WEIGHT = 0.4  # of a trial with fixes throughout, on which most numbers have little effect
 LINE = re.compile(r"(\s*)(\w+)(?:: float)? ?= ?([^,#]+?)(,?)  # fitted( on surveys)?(?: ×([\d.]+))?.*")
 SECTION = re.compile(r"(\w+) = Dynamics\(|class (\w+)")
 
@@ -36,7 +37,11 @@ def fitted_lines(lines, on_surveys):
 
 
 def simulated_loss(random):
-    trial, seed = random.choice(list(trials.TRIALS)), int(random.integers(trials.UNSEEN_SEEDS.start))
+    weights = np.array([GNSS_WEIGHT if trial.has_gnss else 1 for trial in trials.TRIALS.values()])
+    trial, seed = (
+        random.choice(list(trials.TRIALS), p=weights / weights.sum()),
+        int(random.integers(trials.UNSEEN_SEEDS.start)),
+    )
     return lambda: trials.run_one(trial, seed).loss
 
 
@@ -76,7 +81,7 @@ def fit_radius():
     excess, independence = {}, {}
     for smooth in (False, True):
         seeds = RADIUS_SEEDS[: len(RADIUS_SEEDS) // (1 + smooth)]
-        runs = [radius_terms(name, seed, smooth) for name in trials.CLEAN for seed in seeds]
+        runs = [radius_terms(name, seed, smooth) for name in trials.CLEAN | trials.FAULTY for seed in seeds]
         excess[smooth], independence[smooth] = map(np.concatenate, zip(*runs, strict=True))
 
     def fit(log_factor):

@@ -15,7 +15,6 @@ import polars as pl
 import cellfix
 from cellfix.csi.channels import batches, synthesise
 from cellfix.evaluation.scores import errors, track_times_s
-from cellfix.maps.drive_test import map_from_log
 from cellfix.maps.reports import ReportLog, Reports
 from cellfix.simulation.raytrace.chunks import Solver, tracer_for
 from cellfix.simulation.scenario import START_TIME_S, GnssSettings, receive_gnss
@@ -125,20 +124,20 @@ def make_world(locator, walks, calibration_walks, seed):
     places = FRAME.to_geodetic(*poles_m.repeat(3, axis=0).T)
     cells = Cells(np.arange(count, dtype=np.int32), *places, listed_deg, np.full(count, NO_ARFCN), *[("",) * count] * 2)
 
-    survey, log, csi, gnss, truth, radii = [], ReportLog({}), FixLog({}), FixLog({}), FixLog({}), []
+    survey, log, csi, gnss, truth, radii = ReportLog({}), ReportLog({}), FixLog({}), FixLog({}), FixLog({}), []
     for number in range(walks + calibration_walks):
         time_s, position_m = make_walk(is_open, low_m, high_m, random)
         time_s, device = time_s + START_TIME_S, f"walk{number:03}"
         reports = hear_beams(beam_tracer, azimuth_deg, time_s, position_m, random)
         if number >= walks:
-            survey.append(reports)
+            survey.devices |= {device: reports} if len(reports) else {}
             continue
         log.devices[device] = reports
         truth.devices[device] = Fixes(time_s, *FRAME.to_geodetic(*position_m.T), np.zeros((len(time_s), 2, 2)))
         gnss.devices[device] = receive_gnss(FRAME, time_s[::RATE_HZ], position_m[::RATE_HZ], GNSS, random)
         csi.devices[device], radius_m = locate(locator, csi_tracer, time_s, position_m, random)
         radii.append(radius_m)
-    beam_map = map_from_log([reports for reports in survey if len(reports)], cells, "ray-traced walks").beam_map
+    beam_map = cellfix.calibrate(survey, cells).beam_map
     return cells, beam_map, log, csi, gnss, truth, np.concatenate(radii)
 
 

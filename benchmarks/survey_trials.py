@@ -1,16 +1,18 @@
 """The measured surveys' passes, also with faults, tracked on maps of the other passes. No test log is read."""
 
+import argparse
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 from suites import SHARED
-from trials import Result
+from trials import Result, parameters
 
 import cellfix
 from cellfix.maps.radio.learning import study_survey
-from cellfix.workflows.radio_accuracy import folds, held_out_trials, trial_errors
+from cellfix.workflows.radio_accuracy import folds, held_out_trials, trial_errors, with_accuracy
 from cellfix.workflows.recordings import place_devices
 
 ROME = ("rome-scanner", "rome-strongest", "rome-phone")
@@ -33,7 +35,7 @@ def renumbered(trial):
     return trial._replace(reports=replace(trial.reports, pci=pci[number]))
 
 
-FAULTS = [("rome-scanner", fault) for fault in (backward, weaker, renumbered)]
+FAULTS = [("rome-scanner", fault) for fault in (weaker, renumbered)] + [(name, backward) for name in ROME]
 TRIALS = {name: (name, None) for name in SURVEYS} | {
     f"{name}, {fault.__name__}": (name, fault) for name, fault in FAULTS
 }
@@ -47,13 +49,16 @@ def studied(name):
     log = cellfix.read_log(SHARED / "bench/surveyed" / name / "survey.csv.gz")
     recordings = place_devices([(name, log)], [], Counter())
     study = study_survey(recordings, None, name, Counter())
-    return study, list(held_out_trials(study, recordings, most_scans=30_000))
+    whole = with_accuracy(study.map_of(study.survey, routes=True), study, recordings)
+    return study, list(held_out_trials(study, recordings, most_scans=30_000)), whole
 
 
 @cache
 def map_without(name, fold):
-    study = studied(name)[0]
-    return study.map_of(study.validation.survey.only(folds(study) != fold), routes=True)
+    """With the whole survey's radius, so that its coverage is a test only under a fault."""
+    study, _, whole = studied(name)
+    radio = study.map_of(study.validation.survey.only(folds(study) != fold), routes=True)
+    return replace(radio, live=whole.live, smoothed=whole.smoothed)
 
 
 def run_trial(name, trial, seed=0, smoothed=False):
@@ -67,18 +72,27 @@ def run_trial(name, trial, seed=0, smoothed=False):
 def loss(random):
     """Draw a stretch, the longer the likelier, and give the function that scores it: its mean log error."""
     name = random.choice(list(TRIALS), p=np.array(WEIGHTS) / sum(WEIGHTS))
-    study, trials = studied(TRIALS[name][0])
+    study, trials, _ = studied(TRIALS[name][0])
     moments = np.array([len(each.time_s) for each in trials])
     trial, seed = trials[random.choice(len(trials), p=moments / moments.sum())], int(random.integers(1000))
     return lambda: float(np.log(run_trial(name, trial, seed).error_m + study.scales.spacing_m / 2).mean())
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trials", nargs="*", help="their names; all by default")
+    parser.add_argument("--set", nargs="+", default=[], help="other values, as in OPPOSITE_LANE_M=0")
+    arguments = parser.parse_args()
+    values = {name: float(value) for name, value in (word.split("=") for word in arguments.set)}
+    print("| Trial | Rows | Error (m) | Median radius (m) | Outside it | Far outside | 80th percentile (m) |")
+    print("|---" * 7 + "|")
+    for name, smoothed in product(arguments.trials or TRIALS, (False, True)):
+        held_out = studied(TRIALS[name][0])[1]
+        with parameters(values):
+            result = Result.pooled([run_trial(name, each, 0, smoothed) for each in held_out])
+        rows, p80_m = "smoothed" if smoothed else "live", np.percentile(result.error_m, 80)
+        print(f"| {name} | {rows} | {result} | {p80_m:.1f} |", flush=True)
+
+
 if __name__ == "__main__":
-    for name, (survey, _) in TRIALS.items():
-        for smoothed in (False, True):
-            error_m = np.concatenate([run_trial(name, each, 0, smoothed).error_m for each in studied(survey)[1]])
-            median_m, p80_m, p95_m = np.percentile(error_m, [50, 80, 95])
-            print(
-                f"{name:26}{'smoothed' if smoothed else 'live':9}{median_m:.2f} / {p80_m:.1f} / {p95_m:.1f} m",
-                flush=True,
-            )
+    main()

@@ -48,7 +48,7 @@ def search_map(
     normalise((params.RADIO_SEARCH_EXPONENT * fit + model.search_usage_exponent * usage).astype(f32), fit)
     places = places[np.searchsorted(np.cumsum(fit, dtype=float)[:-1], random.random(count))]
 
-    against = random.random(count) < (params.WRONG_WAY_SHARE if len(radio.traffic) else 0.5)
+    against = random.random(count) < (params.RADIO_WRONG_WAY_SHARE if len(radio.traffic) else 0.5)
     free = random.random(count) < params.RADIO_FREE_SHARE
     spread_m = np.where(free, radio.regional_smoothing.along_m, radio.local.spacing_m / math.sqrt(6))
     east_m, north_m, cosine, sine = placing(radio, frame)
