@@ -18,8 +18,10 @@ import trials
 from cellfix.tracking import params
 
 RADIUS = ("LIVE_RADIUS", "SMOOTHED_RADIUS", "INDEPENDENT_RADIUS")
-RADIUS_SEEDS = range(12)
-COVERAGE = 0.95  # over all trials, faulty ones included
+RADIUS_JOURNEYS = 16  # of each trial
+# Live and smoothed, over the clean trials together, so that most hold 95% and faulty ones have some room.
+# Smoothed rows are more often too sure in other cities than those fitted.
+COVERAGE = (0.96, 0.975)
 GNSS_WEIGHT = 0.4  # of a trial with fixes throughout, on which most numbers have little effect
 LINE = re.compile(r"(\s*)(\w+)(?:: float)? ?= ?([^,#]+?)(,?)  # fitted( on surveys)?(?: ×([\d.]+))?.*")
 SECTION = re.compile(r"(\w+) = Dynamics\(|class (\w+)")
@@ -78,17 +80,20 @@ def radius_terms(name, seed, smooth):
 
 def fit_radius():
     """Quantile regression of the log error over the cloud's radius, on how independent the beams are."""
-    excess, independence = {}, {}
-    for smooth in (False, True):
-        seeds = RADIUS_SEEDS[: len(RADIUS_SEEDS) // (1 + smooth)]
-        runs = [radius_terms(name, seed, smooth) for name in trials.CLEAN | trials.FAULTY for seed in seeds]
-        excess[smooth], independence[smooth] = map(np.concatenate, zip(*runs, strict=True))
+    # Each journey has its own city, since a city's luck is much the same in every trial.
+    journeys = enumerate(RADIUS_JOURNEYS * list(trials.CLEAN))
+    runs = [[radius_terms(name, seed, smooth) for smooth in (False, True)] for seed, name in journeys]
+    excess, independence = (
+        [np.concatenate([run[smooth][term] for run in runs]) for smooth in (False, True)] for term in range(2)
+    )
 
     def fit(log_factor):
         rest = [excess[smooth] - log_factor * independence[smooth] for smooth in (False, True)]
-        levels = [np.quantile(each, COVERAGE) for each in rest]
-        over = np.concatenate([each - level for each, level in zip(rest, levels, strict=True)])
-        return np.maximum(COVERAGE * over, (COVERAGE - 1) * over).mean(), *levels, log_factor
+        levels, loss = [], 0.0
+        for each, share in zip(rest, COVERAGE, strict=True):
+            levels.append(np.quantile(each, share))
+            loss += np.maximum(share * (each - levels[-1]), (share - 1) * (each - levels[-1])).mean()
+        return loss, *levels, log_factor
 
     return dict(zip(RADIUS, np.exp(min(map(fit, np.arange(-0.7, 0.01, 0.01)))[1:]), strict=True))
 
