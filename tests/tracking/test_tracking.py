@@ -152,7 +152,7 @@ def test_it_recovers_from_a_300_m_jump(town):
     assert held >= 0.9
 
 
-@pytest.mark.parametrize(("drift_share", "walks"), [(0, 6), (0.85, 24)])  # a walk holds few independent drifts
+@pytest.mark.parametrize(("drift_share", "walks"), [(0, 6), (0.85, 48)])  # a walk holds few independent drifts
 def test_gnss_with_outliers_helps_and_stays_honest(town, drift_share, walks):
     gnss = {"outlier_share": 0.1, "drift_share": drift_share, "accuracy_m": 8}
     scenario = town.walks(walks, radio=FIELD, gnss=gnss)
@@ -314,13 +314,14 @@ def test_a_smoothed_track_has_the_rows_of_a_live_one(town, one):
     assert smooth["time"].equals(live["time"])
 
 
-def test_smoothing_in_blocks_loses_little(town, one, monkeypatch):
-    whole = track(town, one, smooth=True)
+def test_smoothing_in_blocks_loses_little(town, monkeypatch):
+    walks = town.walks(6, radio=FIELD)
+    whole = track(town, walks, smooth=True)
     monkeypatch.setattr(params, "BLOCK_KNOTS", 30)
     monkeypatch.setattr(params, "LOOK_AHEAD_KNOTS", 60)
-    in_blocks = track(town, one, smooth=True)
+    in_blocks = track(town, walks, smooth=True)
     assert in_blocks.table["time"].equals(whole.table["time"])
-    assert cellfix.evaluate(in_blocks, one.truth).median_m < cellfix.evaluate(whole, one.truth).median_m + 0.7
+    assert cellfix.evaluate(in_blocks, walks.truth).median_m < cellfix.evaluate(whole, walks.truth).median_m + 0.3
 
 
 @pytest.mark.parametrize(("lat", "lon"), [(-33.9, 151.2), (0.0, 180.0), (42.35, -72.0), (84.0, 20.0)])
