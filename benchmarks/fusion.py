@@ -130,7 +130,8 @@ def make_world(locator, walks, calibration_walks, seed):
         time_s, device = time_s + START_TIME_S, f"walk{number:03}"
         reports = hear_beams(beam_tracer, azimuth_deg, time_s, position_m, random)
         if number >= walks:
-            survey.devices |= {device: reports} if len(reports) else {}
+            if len(reports):
+                survey.devices[device] = reports
             continue
         log.devices[device] = reports
         truth.devices[device] = Fixes(time_s, *FRAME.to_geodetic(*position_m.T), np.zeros((len(time_s), 2, 2)))

@@ -30,7 +30,7 @@ plan.legend(loc="lower right", frameon=False)
 time_s = (table["time"] - table["time"][0]).dt.total_milliseconds() / 1e3
 chart.fill_between(time_s, table["radius95_m"], color="tab:blue", alpha=0.15, linewidth=0, label="stated 95% radius")
 chart.plot(time_s, table["error_m"], color="tab:blue", label="error")
-chart.set(xlabel="time (s)", ylabel="metres", ylim=(0, None), xlim=(0, time_s[-1]))
+chart.set(xlabel="time (s)", ylabel="metres", ylim=(0, 100), xlim=(0, time_s[-1]))
 chart.legend(frameon=False)
 figure.suptitle("A measured drive in Rome, tracked from 5G powers alone (data: Caso et al., Zenodo 17208870)")
 figure.savefig(Path(__file__).parents[1] / "docs/images/rome.png", dpi=100)

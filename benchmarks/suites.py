@@ -26,7 +26,7 @@ def cellfix(*arguments):
     return sum(os.times()[2:4]) - start_s, said
 
 
-def run_suite(suite, variants, folder):
+def run_suite(suite, variants, seed, folder):
     beam_map, track, buildings = folder / "suite.map", folder / "track.csv", suite / "buildings.geojson"
     options = ["--cells", suite / "cells.csv", "--fixes", suite / "fixes.csv", "--beam-map", beam_map, "-o", track]
     faulty = suite.parent.name == "faults"
@@ -40,7 +40,7 @@ def run_suite(suite, variants, folder):
             continue
         extra = ["--buildings", buildings] if buildings.exists() and variant in ("live", "smooth") else []
         log = suite / ("log.csv.gz" if faulty else "beams.csv.gz")
-        seconds, said = cellfix("track", log, *options, *extra, *VARIANTS[variant])
+        seconds, said = cellfix("track", log, *options, *extra, "--seed", seed, *VARIANTS[variant])
         referee = [sys.executable, SHARED / "bench/referee.py", "safety" if faulty else "track", suite, track]
         referee += ["--variant", "smooth" if "smooth" in variant else "live"]
         figures, _, verdict = subprocess.run(referee, capture_output=True, text=True, check=False).stdout.partition("|")
@@ -54,6 +54,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", help="names of suites; all by default")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     print("| Suite | Variant | Figures | Devices with findings | CPU (s) | Targets |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
@@ -63,7 +64,7 @@ def main():
             for sheet in sorted(SHARED.glob(f"bench/{kind}/*/cells.csv"))
         ]:
             if suite.name in arguments.suites or not arguments.suites:
-                run_suite(suite, arguments.variants, Path(folder))
+                run_suite(suite, arguments.variants, arguments.seed, Path(folder))
 
 
 if __name__ == "__main__":
