@@ -17,7 +17,6 @@ from cellfix.site.frame import LocalFrame
 from cellfix.tracking import params
 from cellfix.tracking.filter import Filter
 from cellfix.tracking.integrity import IntegrityMonitor
-from cellfix.tracking.measurements import Fix
 from cellfix.tracking.methods import build_model
 from cellfix.tracking.model import Scales
 from cellfix.tracking.motion.kernels import PACE, VEHICLE
@@ -25,9 +24,8 @@ from cellfix.tracking.motion.manoeuvring import Manoeuvring
 from cellfix.tracking.particles import BASE_ROWS, EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Particles, Summary
 from cellfix.tracking.parts import NO_HINTS, Evidence, Places
 from cellfix.tracking.priors.buildings import BuildingPrior
-from cellfix.tracking.rows import LAT, RADIUS, TIME, steadied
 from cellfix.tracking.sensors.beam_angle.adaptation import Adaptation
-from cellfix.tracking.sensors.beam_angle.detection import DetectionModel
+from cellfix.tracking.sensors.beam_angle.detection import DetectionModel, Presence
 from cellfix.tracking.sensors.beam_angle.influence import SiteInfluence
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Neighbourhood, Panel
 from cellfix.tracking.sensors.beam_angle.persistence import Persistence
@@ -209,6 +207,17 @@ def handovers_at_the_listed_edges_sharpen_them(_):
     return 1 - edges.sharp_share
 
 
+@part(MAP_WORTH_DRAWS=NEVER)
+def a_beam_that_a_panel_favours_is_less_sign_of_a_stop(town):
+    """The map gives it a tenth of the draws, and it has had most of them."""
+    persistence, panel = Persistence(), Panel(0, -50, 0, 90, town.map)
+    for step in range(200):
+        link, beam = persistence.link(0, step / 5), Beam(step / 5, 0, int(step % 20 < 4))
+        persistence.temper(link, panel, beam, AT_REST)
+        _, static_log_odds = persistence.record(link, beam.ssb, beam.time_s, 0.1, AT_REST)
+    return static_log_odds
+
+
 @part(STOP_EXPONENT=0.0)
 def beams_that_stop_changing_mean_a_stop(town):
     scenario = town.walks(radio=FIELD, walk={"duration_s": 30})
@@ -230,18 +239,33 @@ def odds_after_detections(world, places_m, heard, rounds):
         particles.log_weight[:] = 0
         for row in heard:
             sites.hear(row, 0.0, 0.0)
-        sites.weigh(particles, around, 6.0)
+        sites.weigh(particles, around, 6.0, 1.0)
     return np.exp(particles.log_weight[0] - particles.log_weight[-1])
 
 
-@part(DETECTION_DECORRELATION_M=NEVER, NEW_SITE_EXPONENT=0.0)
+@part(HEARING_EXPONENT=0.0)
 def a_site_that_is_heard_is_near(town):
     return odds_after_detections(World.of(panels((-30, 0)), town.map), [(250, 0), (0, 0)], [0], 1)
 
 
-@part(SILENCE_DECORRELATION_M=NEVER)
+@part(SILENCE_EXPONENT=0.0)
 def a_site_that_is_silent_is_far(town):
     return odds_after_detections(World.of(panels((-30, 0)), town.map), [(0, 0), (250, 0)], [], 1)
+
+
+def test_a_site_that_appears_favours_the_particles_that_just_came_into_its_sight(town):
+    """They walk south at 2 m/s into a street that it looks along. The truth is a simulation of the link's luck."""
+    world, model, particles = crossroads(panels((-60, 0)), town.map), DetectionModel(), blank_cloud()
+    site = Neighbourhood(world, FRAME, ground_around(world, FRAME)).sites[0]
+    particles.state[MOVING], particles.state[NORTH_MPS] = 1, -2
+    particles.state[NORTH] = np.resize([20, 7, -2.5], COUNT)  # still hidden, just in sight, and long in sight
+    near, far = model.chance_at(60), params.HEARD_FAR_AWAY
+    hidden, random = far + 0.1 * (near - far), np.random.default_rng(0)
+    luck, new_luck, redraw = random.random((3, 400_000, 1))
+    silent, heard = luck > [hidden, hidden, near], np.where(redraw < 0.7, luck, new_luck) < [hidden, near, near]
+    found = model.likelihood(particles, site, Presence(True, False, 2.5, 0.7), 1.0, 0.1, None).log_likelihood
+    assert np.exp(found[:3]) == pytest.approx((silent & heard).sum(0) / silent.sum(0), rel=0.04)
+    assert found.argmax() == 1
 
 
 @part(CROWDED_SHARE=0.0)
@@ -346,14 +370,6 @@ def a_beam_that_fits_is_weak_evidence_of_being_right(town):
     tracker.absorb(Position(reports.time_s[0], reports.lat[0], reports.lon[0], 3))
     sensor, beam = tracker.model.sensors[0], Beam(reports.time_s[0], int(reports.pci[0]), int(reports.ssb[0]))
     return -sensor.weigh(tracker.particles, beam).lost_log_odds
-
-
-@part(STEADYING_PASSES=0)
-def smoothed_rows_lose_their_sampling_noise(_):
-    rows = np.zeros((200, len(Fix._fields)))
-    rows[:, TIME], rows[:, RADIUS] = np.arange(200), 5
-    rows[:, LAT] = (np.arange(200) + np.random.default_rng(0).normal(0, 0.3, 200)) / 111_200
-    return np.std(steadied(rows)[:, LAT] * 111_200 - np.arange(200))
 
 
 @part(FAULT_RATE=0.0, FAULT_AFTER_JUMP=0.0)

@@ -20,8 +20,9 @@ from cellfix.tracking.findings import Finding
 from cellfix.tracking.fixes import CLOCK_SLIPS_S, Fixes
 from cellfix.tracking.measurements import Beam, Fix, Measurement, Position
 from cellfix.tracking.model import Model
-from cellfix.tracking.rows import MAJOR, MINOR, RADIUS, SPEED, TIME, interpolate_rows, steadied, to_rows
+from cellfix.tracking.rows import MAJOR, MINOR, RADIUS, SPEED, TIME, interpolate_rows, to_rows
 from cellfix.tracking.smoothing import Knot, smooth, take_knot
+from cellfix.tracking.steadying import steadied
 
 _CHUNK = 4096
 

@@ -77,7 +77,7 @@ class Particles:
         self.log_weight = np.zeros(count, f32)
         self.weight = np.full(count, 1 / count, f32)
         self.index = np.zeros(count + 1, u32)
-        self.scratch = np.zeros((4, count), f32)
+        self.scratch = np.zeros((5, count), f32)
         self._spare = np.zeros((rows, count), f32)
         self._sample: tuple[Column, Column] | None = None
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cellfix.site.frame import Floats, bearing_and_distance, wrap_deg
-from cellfix.tracking import params
+from cellfix.site.frame import Floats, wrap_deg
 from cellfix.tracking.filter import Estimate
 from cellfix.tracking.measurements import Fix
 
@@ -38,18 +37,6 @@ def to_fix(estimate: Estimate) -> Fix:
 def to_rows(estimates: Iterable[Estimate]) -> Floats:
     """[estimate, field of Fix], with the status as its index in STATUSES."""
     return np.array([(*fix[:STATUS], STATUSES.index(fix.status), *fix[STATUS + 1 :]) for fix in map(to_fix, estimates)])
-
-
-def steadied(rows: Floats) -> Floats:
-    """Smoothed rows, each drawn toward the line between its neighbours: each has sampling noise of its own."""
-    time_s, places = rows[:, TIME], np.stack([rows[:, LAT], np.unwrap(rows[:, LON], period=360)])
-    step_m = bearing_and_distance(*places[:, :-2], *places[:, 2:])[1] / 2
-    pull = 0.5 * np.minimum(params.STEADYING_RADII * rows[1:-1, RADIUS] / (step_m + 1e-9), 1) ** 2
-    along = (time_s[1:-1] - time_s[:-2]) / (time_s[2:] - time_s[:-2])
-    for _ in range(params.STEADYING_PASSES):
-        places[:, 1:-1] += pull * ((1 - along) * places[:, :-2] + along * places[:, 2:] - places[:, 1:-1])
-    rows[:, LAT], rows[:, LON] = places[0], wrap_deg(places[1])
-    return rows
 
 
 def interpolate_rows(rows: Floats, times_s: Floats) -> Floats:

@@ -1,4 +1,9 @@
-"""The probability of detecting a site, by range and line of sight. It is learned from the log itself."""
+"""The probability of detecting a site, by range and line of sight. It is learned from the log itself.
+
+A link has luck, uniform from 0 to 1, and is heard while its luck is below that probability. Luck lasts for some metres.
+So a site that comes or goes at once favours the particles that have just crossed a shadow's edge, and one that stays
+as it was says little more than it did before.
+"""
 
 from dataclasses import dataclass, field
 from itertools import product
@@ -11,7 +16,7 @@ from cellfix.compiled import borrowing, borrowing_kernel
 from cellfix.site.frame import Floats
 from cellfix.tracking import params
 from cellfix.tracking.ground import SIGHT_ANGLES
-from cellfix.tracking.particles import EAST, NORTH, Particles
+from cellfix.tracking.particles import EAST, EAST_MPS, MOVING, NORTH, NORTH_MPS, Particles
 from cellfix.tracking.sensors.beam_angle.neighbourhood import Site
 from cellfix.tracking.vector_math import Column, Indices, bearing_turns, exp, log
 
@@ -19,7 +24,7 @@ RANGE_BINS = 256
 _BINS_PER_ROOT_M = 8  # bins are even in the root of the range: 2.5 m wide at 100 m, and they end at 1 km
 RANGES_M = ((np.arange(RANGE_BINS) + 0.5) / _BINS_PER_ROOT_M) ** 2
 _FAR_M = 1e7
-_ALIKE_WITHIN = 0.1  # as a share of the likelihood
+_ALIKE_WITHIN = 0.03  # in log likelihood
 
 # Candidate curves of P(heard | range, in sight): a share heard close by, which fades around a reach.
 _REACH_M, _FADE, _NEAR_SHARE = np.array(
@@ -28,6 +33,15 @@ _REACH_M, _FADE, _NEAR_SHARE = np.array(
 _CURVES = (params.HEARD_FAR_AWAY + _NEAR_SHARE / (1 + (RANGES_M[:, None] / _REACH_M) ** (1 / _FADE))).astype(f32)
 _LOG_CURVES = {True: np.log(_CURVES), False: np.log1p(-_CURVES)}
 _LOG_PRIOR = (-0.5 * (np.log(_REACH_M / params.REACH_PRIOR_M) / params.REACH_PRIOR_SPREAD) ** 2).astype(f32)
+
+
+class Presence(NamedTuple):
+    """Whether a site is in the log, and whether it was at the update before."""
+
+    heard: bool
+    was_heard: bool = False
+    ago_s: float = 0.0
+    kept: float = 0.0  # the chance that the link's luck is as it was then
 
 
 class Detection(NamedTuple):
@@ -63,17 +77,17 @@ class DetectionModel:
         self.reach_m = float(RANGES_M[max(int((self.in_sight > 0.03).sum()) - 1, 0)])
         self._unapplied = 0.0
 
-    def weigh(
-        self, particles: Particles, site: Site, heard: bool, exponent: float, leak: float, serving: Site | None = None
+    def likelihood(
+        self, particles: Particles, site: Site, presence: Presence, exponent: float, leak: float, serving: Site | None
     ) -> Detection:
         """Of a site's being heard or not. Out of sight, it is heard `leak` times as often.
 
         A log of the `serving` site alone would show this one only if it were the stronger.
         """
         rival_m = (serving.east_m, serving.north_m) if serving else (_FAR_M, _FAR_M)
-        scalars = site.east_m, site.north_m, *rival_m, leak, params.STRONGER_SLOPE, float(heard), float(exponent)
-        arrays = particles.state, *particles.sample(), particles.index, particles.scratch
-        chance, in_sight, stronger, unlike = _weigh(*arrays, site.sight_m, self.in_sight, scalars)
+        link = site.east_m, site.north_m, *rival_m, leak, params.STRONGER_SLOPE
+        arrays = particles.state, *particles.sample(), particles.index, particles.scratch, site.sight_m, self.in_sight
+        chance, in_sight, stronger, unlike = _likelihood(*arrays, link, (*map(float, presence), float(exponent)))
         return Detection(chance, in_sight, stronger, particles.scratch[0] if unlike else None)
 
     def count_heard(self, sites: int) -> None:
@@ -109,14 +123,21 @@ def _ring(range_m: float) -> int:
 
 @borrowing
 def _fill_chances(
-    state: Column, index: Indices, scratch: Column, sight_m: Column, if_in_sight: Column, scalars: tuple[float, ...]
+    state: Column,
+    index: Indices,
+    scratch: Column,
+    sight_m: Column,
+    if_in_sight: Column,
+    scalars: tuple[float, ...],
+    ago_s: f32,
 ) -> None:
     """Fill `scratch` with each particle's chance that the site is logged, is in sight, and is the stronger."""
+    east_mps, north_mps, moving = state[EAST_MPS], state[NORTH_MPS], state[MOVING]
     east, north, chance, in_sight, stronger = state[EAST], state[NORTH], scratch[0], scratch[1], scratch[2]
     x, y, rival_x, rival_y = f32(scalars[0]), f32(scalars[1]), f32(scalars[2]), f32(scalars[3])
     leak, slope, far, range_m = f32(scalars[4]), f32(scalars[5]), f32(params.HEARD_FAR_AWAY), scratch[3]
     for i in range(len(east)):
-        dx, dy = east[i] - x, north[i] - y
+        dx, dy = east[i] - ago_s * moving[i] * east_mps[i] - x, north[i] - ago_s * moving[i] * north_mps[i] - y
         angle = min((bearing_turns(dx, dy) + f32(0.5)) * f32(SIGHT_ANGLES) + f32(0.5), f32(SIGHT_ANGLES - 1))
         range_m[i] = np.sqrt(dx * dx + dy * dy)
         ring = min(np.sqrt(range_m[i]) * f32(_BINS_PER_ROOT_M), f32(RANGE_BINS - 1))
@@ -127,14 +148,15 @@ def _fill_chances(
         in_sight[i], stronger[i] = f32(range_m[i] <= in_sight[i] + f32(1)), f32(1)
         chance[i] = chance[i] if in_sight[i] else far + leak * (chance[i] - far)
     for i in range(len(east) if rival_x < _FAR_M else 0):
-        dx, dy = east[i] - rival_x, north[i] - rival_y
+        dx = east[i] - ago_s * moving[i] * east_mps[i] - rival_x
+        dy = north[i] - ago_s * moving[i] * north_mps[i] - rival_y
         farther = f32(0.5) * log((range_m[i] * range_m[i] + f32(1)) / (dx * dx + dy * dy + f32(1)))
         stronger[i] = f32(1) / (f32(1) + exp(min(slope * farther, f32(30))))
         chance[i] *= stronger[i]
 
 
 @borrowing_kernel
-def _weigh(
+def _likelihood(
     state: Column,
     sample: Column,
     sample_weight: Column,
@@ -142,22 +164,30 @@ def _weigh(
     scratch: Column,
     sight_m: Column,
     if_in_sight: Column,
+    link: tuple[float, ...],
     scalars: tuple[float, ...],
 ) -> tuple[f32, f32, f32, f32]:
-    chance, heard, exponent = scratch[0], scalars[6] > 0, f32(scalars[7])
+    """`scalars` are a Presence and the exponent. The log likelihoods end in the first row of `scratch`."""
+    heard, was_heard = scalars[0] > 0, scalars[1] > 0
+    ago_s, kept, exponent = f32(scalars[2]), f32(scalars[3]), f32(scalars[4])
+    chance, before = scratch[0], scratch[4]
     expected = in_sight = stronger = unlike = f32(0)
     for whole in range(2):
-        _fill_chances(state if whole else sample, index, scratch, sight_m, if_in_sight, scalars)
-        if whole:
-            for i in range(len(chance)):
-                chance[i] = exponent * log(chance[i] if heard else f32(1) - chance[i])
-            break
-        first = chance[0] if heard else f32(1) - chance[0]
-        for i in range(len(sample_weight)):
+        some = state if whole else sample
+        for now in range(2):
+            for i in range(some.shape[1] if now else 0):
+                before[i] = chance[i] if was_heard else f32(1) - chance[i]
+            _fill_chances(some, index, scratch, sight_m, if_in_sight, link, f32(0) if now else ago_s)
+        for i in range(0 if whole else len(sample_weight)):
             expected += sample_weight[i] * chance[i]
             in_sight += sample_weight[i] * scratch[1, i]
             stronger += sample_weight[i] * scratch[2, i]
-            unlike += f32(abs(chance[i] - chance[0]) > f32(_ALIKE_WITHIN) * first)
+        for i in range(some.shape[1]):
+            stays = min((chance[i] if was_heard else f32(1) - chance[i]) / before[i], f32(1))
+            if_kept = stays if heard == was_heard else f32(1) - stays
+            chance[i] = exponent * log(kept * if_kept + (f32(1) - kept) * (chance[i] if heard else f32(1) - chance[i]))
+        for i in range(0 if whole else len(sample_weight)):
+            unlike += f32(abs(chance[i] - chance[0]) > f32(_ALIKE_WITHIN))
         if not unlike:  # most sites are plainly within reach of all the particles, or plainly not
             break
     return expected, in_sight, stronger, unlike

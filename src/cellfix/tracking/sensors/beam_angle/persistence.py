@@ -4,7 +4,10 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from cellfix.maps.reports import SSB_COUNT
+from cellfix.site.frame import Floats
 from cellfix.tracking import params
 from cellfix.tracking.measurements import Beam
 from cellfix.tracking.particles import Particles, Summary
@@ -23,11 +26,15 @@ class Link:
     passed_s: float = -math.inf  # of the last report that was passed over
     last: int = -1
     held: int = -1  # the latest beam reported twice running
-    last_chance: float = 0.0  # how likely the cloud found `last`
+    last_chance: float = 0.0  # that a fresh draw gives `last`
     draws: float = 0.0  # fresh draws at about this angle
+    by_beam: Floats = field(default_factory=lambda: np.zeros(SSB_COUNT))  # the same, by SSB index
     tables: BeamTables | None = None
-    run: float = 0.0  # fresh draws expected of a moving device since `held` began
     exposure_s: float = 0.0  # since the last change, weighted by how likely a fresh draw was to show
+
+    def count(self, ssb: int, drawn: float) -> None:
+        self.draws += drawn
+        self.by_beam[ssb] += drawn
 
 
 class Tempering(NamedTuple):
@@ -95,7 +102,8 @@ class Persistence:
         range_m = math.hypot(east_m, north_m) + 1
         across_mps = abs(east_m * device.north_mps - north_m * device.east_mps) / range_m
         swept_deg = math.degrees((across_mps + 0.2 * device.speed_mps) * gap_s / range_m)
-        link.draws *= math.exp(-swept_deg / params.ANGLE_MEMORY_DEG - gap_s / params.ANGLE_MEMORY_S)
+        kept = math.exp(-swept_deg / params.ANGLE_MEMORY_DEG - gap_s / params.ANGLE_MEMORY_S)
+        link.draws, link.by_beam = kept * link.draws, kept * link.by_beam
         exponent = (
             self.caution * params.FIRST_DRAW_EXPONENT * params.DRAWS_PER_ANGLE / (params.DRAWS_PER_ANGLE + link.draws)
         )
@@ -130,6 +138,8 @@ class Persistence:
         Returns the chance that it was a fresh draw, and the log odds that it gives for a static device.
         """
         gap_s, last, held = time_s - link.time_s, link.last, link.held
+        # A beam that this panel favours here lasts longer than the map says, and one that it does not should change.
+        chance = (params.MAP_WORTH_DRAWS * chance + link.by_beam.item(ssb)) / (params.MAP_WORTH_DRAWS + link.draws)
         fresh, silent_s = self.fresh_chance(gap_s, self.paces), min(gap_s, time_s - link.passed_s)
         change = fresh * (could_change := 1 - link.last_chance)
         link.time_s, link.last = time_s, ssb
@@ -143,7 +153,8 @@ class Persistence:
             link.exposure_s += gap_s * self.paces * (1 - link.last_chance) * moving
         link.last_chance = chance
         if last < 0:
-            link.held, link.draws, self.static_s = ssb, 1.0, 0.0
+            link.held, self.static_s = ssb, 0.0
+            link.count(ssb, 1.0)
             return 1.0, 0.0
         if silent_s > 0 and abs(silent_s - self.interval_s) > 1e-3 * silent_s:
             self.interval_s *= min(max(silent_s / self.interval_s, 0.5), 2) ** 0.05
@@ -155,17 +166,14 @@ class Persistence:
             self.exposure_s = kept * self.exposure_s + min(link.exposure_s, 20)
             self.caution = params.STICKY_EXPONENT ** (1 - self.fresh_chance(params.WALK.step_s, 1.0))
             link.exposure_s = 0.0
-            link.draws += 1
+            link.count(ssb, 1.0)
             return 1.0, params.STOP_EXPONENT * math.log(params.STRAY_SHARE / (params.STRAY_SHARE + change))
         stays = 1 - fresh + fresh * chance
         drawn = fresh * chance / stays
-        link.draws += drawn
+        link.count(ssb, drawn)
         if ssb != held:
-            link.held, link.run, self.static_s = ssb, 0.0, 0.0
+            link.held, self.static_s = ssb, 0.0
             return drawn, params.STOP_EXPONENT * math.log(
                 min(params.CHANGE_WHILE_STATIC * (params.STRAY_SHARE + change) / params.STRAY_SHARE, 1)
             )
-        # The longer a beam lasts, the likelier that this panel favours it here, more than the map says.
-        link.run += fresh
-        favoured = (params.RUN_DRAWS * chance + link.run) / (params.RUN_DRAWS + link.run)
-        return drawn, -params.STOP_EXPONENT * math.log(1 - fresh + fresh * favoured)
+        return drawn, -params.STOP_EXPONENT * math.log(stays)

@@ -191,8 +191,9 @@ class BeamAngleSensor(BearingSensor):
             static_log_odds = params.STATIC_LOG_ODDS_PER_S * elapsed_s * (1 - persistence.mobility)
             if static_log_odds > 1e-3:
                 particles.log_weight += static_log_odds * particles.state[STATIC]
-            travelled_m = particles.predicted.speed_mps * elapsed_s * persistence.mobility * persistence.caution
-            yield Evidence("", self._sites.weigh(particles, self.around, travelled_m), 2 * params.SEARCH_SPREAD_M)
+            travelled_m = particles.predicted.speed_mps * elapsed_s * persistence.caution
+            lost_log_odds = self._sites.weigh(particles, self.around, travelled_m, persistence.mobility)
+            yield Evidence("", lost_log_odds, 2 * params.SEARCH_SPREAD_M)
 
     def propose(self, beam: Beam, count: int, random: np.random.Generator, particles: Particles | None) -> Places | str:
         if particles is None:
