@@ -38,7 +38,7 @@ PARTS = {  # the trial in which it should matter most, and the parameters that s
     "Sites heard through footprints": ("roof", {"SIGHT_WORTH": NEVER}),
     "A common azimuth error": ("azimuths", {"COMMON_ERROR_SHARE": 1e-30}),
     "Turned and misplaced sites": ("stale", {"TURNED_SITE_SHARE": 1e-20, "MISPLACED_SITE_SHARE": 1e-20}),
-    "A bound on each site's evidence": ("stale", {"MOST_LOG_ODDS_PER_SITE": NEVER}),
+    "A bound on each site's evidence": ("stale", {"SITE_INFLUENCE_LOG_ODDS": NEVER}),
     "Doubting the start": ("wrong-start", {"WRONG_START_SHARE": 0.0}),
     "Weighted new particles": ("cut", {"CHALLENGE_LOG_ODDS": NEVER}),
     "Receiver faults": ("reflected", {"FAULT_RATE": 0.0, "FAULT_AFTER_JUMP": 0.0}),

@@ -32,7 +32,7 @@ def reports(count, seed=0):
 @pytest.mark.parametrize("count", [1, 8, 100])
 def test_it_is_within_a_factor_of_two_of_the_mixture(count):
     as_listed = np.exp(reports(count).sum(0))
-    mixture = as_listed + np.exp(-params.MOST_LOG_ODDS_PER_SITE) * as_listed.mean()
+    mixture = as_listed + np.exp(-params.SITE_INFLUENCE_LOG_ODDS) * as_listed.mean()
     assert np.abs(np.log(after(reports(count)) * mixture.sum() / mixture)).max() < np.log(2)
 
 

@@ -285,7 +285,7 @@ def a_site_that_goes_on_being_heard_is_not_hidden(town):
     return odds_after_detections(crossroads(panels((-60, 0)), town.map), [(0, 0), (0, 60)], [0], 30)
 
 
-@part(MOST_LOG_ODDS_PER_SITE=NEVER)
+@part(SITE_INFLUENCE_LOG_ODDS=NEVER)
 def one_site_cannot_rule_a_place_out(town):
     """Its beams all point east, and the fix is to its north-east."""
     tracker = Filter(build_model(World.of(panels((0, 0)), town.map)), 0)

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy import float32 as f32
 
+from cellfix.compiled import borrowing_kernel
 from cellfix.tracking import params
-from cellfix.tracking.particles import Particles
+from cellfix.tracking.particles import EAST_MPS, MOVING, NORTH_MPS, Particles
+from cellfix.tracking.vector_math import Column, exp, log
 
 
 @dataclass(eq=False, slots=True)
@@ -25,7 +28,18 @@ class ChangeCounts:
         """Add the binomial log likelihood. `draws_per_pace` are the fresh draws between two reports, on foot."""
         if exponent * self.reports < 0.01:
             return
-        fresh = 1 - np.exp(-draws_per_pace * np.maximum(particles.speeds_mps() / params.WALK.pace_mps, 1))
-        chance = params.STRAY_SHARE + (1 - 2 * params.STRAY_SHARE) * self.changeable / self.reports * fresh
-        particles.log_weight += exponent * self.changes * np.log(chance)
-        particles.log_weight += exponent * (self.reports - self.changes) * np.log(1 - chance)
+        shows = (1 - 2 * params.STRAY_SHARE) * self.changeable / self.reports
+        counts = exponent * self.changes, exponent * (self.reports - self.changes)
+        _weigh(particles.state, particles.log_weight, (draws_per_pace, params.WALK.pace_mps, shows, *counts))
+
+
+@borrowing_kernel
+def _weigh(state: Column, log_weight: Column, scalars: tuple[float, ...]) -> None:
+    draws_per_pace, pace_mps, shows = f32(scalars[0]), f32(scalars[1]), f32(scalars[2])
+    changed, unchanged = f32(scalars[3]), f32(scalars[4])
+    east_mps, north_mps, moving = state[EAST_MPS], state[NORTH_MPS], state[MOVING]
+    for i in range(len(log_weight)):
+        paces = moving[i] * np.sqrt(east_mps[i] * east_mps[i] + north_mps[i] * north_mps[i]) / pace_mps
+        fresh = f32(1) - exp(max(-draws_per_pace * max(paces, f32(1)), f32(-30)))
+        chance = f32(params.STRAY_SHARE) + shows * fresh
+        log_weight[i] += changed * log(chance) + unchanged * log(f32(1) - chance)

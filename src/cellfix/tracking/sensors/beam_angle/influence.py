@@ -4,8 +4,6 @@ A path's likelihood is about the larger of two: that with the site as listed, an
 what a well-placed path gets. So each particle sums a site's log likelihood, and is weighed by that sum down to a floor.
 """
 
-import math
-
 from numpy import float32 as f32
 
 from cellfix.compiled import borrowing_kernel
@@ -15,14 +13,13 @@ from cellfix.tracking.vector_math import Column, exp, log
 
 
 class SiteInfluence:
-    """Keeps those sums for a few sites. Where more are heard at once, they outvote a wrong one, and none is bounded."""
+    """Keeps those sums for a few sites. Where more are heard at once, they outvote a wrong one."""
 
     def __init__(self, particles: Particles) -> None:
         rows = particles.add_rows(params.BOUNDED_SITES)
         self._free = list(range(rows.start, rows.stop))
         self._rows: dict[int, int] = {}  # by site
         self._heard_s: dict[int, float] = {}
-        self._crowded_until_s = -math.inf
 
     def hear(self, particles: Particles, key: int) -> None:
         """Bound this site's influence from now on, if there is a row that is free or whose site has gone."""
@@ -30,7 +27,6 @@ class SiteInfluence:
             if not self._free:
                 oldest = min(self._heard_s, key=self._heard_s.__getitem__)
                 if particles.time_s - self._heard_s[oldest] < params.SITE_IS_GONE_AFTER_S:
-                    self._crowded_until_s = particles.time_s + params.SITE_IS_GONE_AFTER_S
                     return
                 del self._heard_s[oldest]
                 self._free.append(self._rows.pop(oldest))
@@ -41,9 +37,9 @@ class SiteInfluence:
     def weigh(self, particles: Particles, key: int, gain: Column | None, static_log_odds: float = 0.0) -> None:
         """Weigh each particle by the log likelihood of its place. That the device stands still needs no place."""
         if gain is not None:
-            row = -1 if particles.time_s < self._crowded_until_s else self._rows.get(key, -1)
+            row = self._rows.get(key, -1)
             arrays = particles.state, particles.log_weight, particles.weight, gain
-            _weigh(*arrays, row, static_log_odds, params.MOST_LOG_ODDS_PER_SITE)
+            _weigh(*arrays, row, static_log_odds, params.SITE_INFLUENCE_LOG_ODDS)
 
 
 @borrowing_kernel
