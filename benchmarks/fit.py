@@ -17,11 +17,9 @@ import trials
 
 from cellfix.tracking import params
 
-RADIUS = ("LIVE_RADIUS", "SMOOTHED_RADIUS", "INDEPENDENT_RADIUS")
+RADIUS = ("LIVE_RADIUS", "SMOOTHED_RADIUS", "SMOOTHED_FIXES_RADIUS", "INDEPENDENT_RADIUS")
 RADIUS_JOURNEYS = 16  # of each trial
-# Live and smoothed, over the clean trials together, so that most hold 95% and faulty ones have some room.
-# Smoothed rows are more often too sure in other cities than those fitted.
-COVERAGE = (0.96, 0.975)
+COVERAGE = 0.96  # of the clean trials together, so that most hold 95% and faulty ones have some room
 GNSS_WEIGHT = 0.4  # of a trial with fixes throughout, on which most numbers have little effect
 LINE = re.compile(r"(\s*)(\w+)(?:: float)? ?= ?([^,#]+?)(,?)  # fitted( on surveys)?(?: ×([\d.]+))?.*")
 SECTION = re.compile(r"(\w+) = Dynamics\(|class (\w+)")
@@ -81,21 +79,20 @@ def radius_terms(name, seed, smooth):
 def fit_radius():
     """Quantile regression of the log error over the cloud's radius, on how independent the beams are."""
     # Each journey has its own city, since a city's luck is much the same in every trial.
-    journeys = enumerate(RADIUS_JOURNEYS * list(trials.CLEAN))
-    runs = [[radius_terms(name, seed, smooth) for smooth in (False, True)] for seed, name in journeys]
-    excess, independence = (
-        [np.concatenate([run[smooth][term] for run in runs]) for smooth in (False, True)] for term in range(2)
-    )
+    live, smoothed, with_fixes = groups = [], [], []
+    for seed, name in enumerate(RADIUS_JOURNEYS * list(trials.CLEAN)):
+        live.append(radius_terms(name, seed, False))
+        (with_fixes if trials.TRIALS[name].has_gnss else smoothed).append(radius_terms(name, seed, True))
+    terms = [np.concatenate(group, axis=1) for group in groups]
 
     def fit(log_factor):
-        rest = [excess[smooth] - log_factor * independence[smooth] for smooth in (False, True)]
         levels, loss = [], 0.0
-        for each, share in zip(rest, COVERAGE, strict=True):
-            levels.append(np.quantile(each, share))
-            loss += np.maximum(share * (each - levels[-1]), (share - 1) * (each - levels[-1])).mean()
-        return loss, *levels, log_factor
+        for excess, independence in terms:
+            levels.append(np.quantile(rest := excess - log_factor * independence, COVERAGE))
+            loss += np.maximum(COVERAGE * (rest - levels[-1]), (COVERAGE - 1) * (rest - levels[-1])).sum()
+        return loss, *levels[:2], levels[2] - levels[1], log_factor
 
-    return dict(zip(RADIUS, np.exp(min(map(fit, np.arange(-0.7, 0.01, 0.01)))[1:]), strict=True))
+    return dict(zip(RADIUS, np.exp(min(map(fit, np.arange(-0.9, 0.01, 0.01)))[1:]), strict=True))
 
 
 def main():

@@ -146,11 +146,14 @@ def gnbs(number):
 
 @lru_cache(maxsize=64)
 def inputs(name, seed):
-    """Each seed is one journey in another city, at another pace and with another radio range."""
+    """Each seed is one journey in another city, at another pace, as steady or not, and with another radio range."""
     trial, (surveys, beam_map) = TRIALS[name], gnbs(seed % 4)
-    spacing_m, pace_mps, range_m = np.random.default_rng(seed).uniform([80, 1.1, 105], [110, 1.6, 150]).tolist()
+    random = np.random.default_rng(seed)
+    spacing_m, pace_mps, range_m = random.uniform([80, 1.1, 105], [110, 1.6, 150]).tolist()
+    wobble, sway_m = np.exp(random.uniform(*np.log([[0.03, 0.1], [0.2, 1]]))).tolist()
     city = {"azimuth_error_deg": 3, "skew_deg": 12 * (seed % 3), "spacing_m": spacing_m}
     walk = {"duration_s": 300, "duration_spread": 0.2, "stops_per_minute": 0.25, "pace_mps": pace_mps}
+    walk |= {"pace_wobble": wobble, "sway_m": sway_m}
     scenario = simulate(
         surveys,
         1,

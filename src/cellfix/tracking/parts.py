@@ -50,6 +50,7 @@ class Hints(NamedTuple):
     correlation: float = -1.0  # of successive measurements' errors, from 0 to 1; negative for no opinion
     bias_m: float = 0.0  # a 95% radius of error that all of a sensor's measurements share, and that no cloud shows
     sharpness_per_m: float = 0.0  # the inverse radius of measurements with no such error, which bound it
+    smoothed_widening: float = 1.0  # of the radius, for an error that both passes of a smoother share
 
     @property
     def unchecked_bias_m(self) -> float:

@@ -55,7 +55,7 @@ def take_knot(tracker: Filter, estimate: Estimate) -> Knot:
     draw(particles.state, particles.scratch[0], 0.5, particles.index, sample, MOVING)
     _carry_on(sample, min(estimate.time_s - particles.time_s, 1.0))
     hints = tracker.hints(particles)
-    return Knot(estimate, sample, radius_factor(hints.correlation), hints.unchecked_bias_m)
+    return Knot(estimate, sample, radius_factor(hints.correlation) * hints.smoothed_widening, hints.unchecked_bias_m)
 
 
 def smooth(forward: Filter, knots: Sequence[Knot]) -> Iterator[Estimate]:

@@ -116,7 +116,12 @@ class PositionSensor(Sensor):
         if particles.time_s - self._inlier_s >= params.FIX_MEMORY_S:
             return Hints(correlation=params.FIX_CORRELATION) if self._own_s >= particles.updated_s else NO_HINTS
         radius95_m = (3 * self._inlier_m2) ** 0.5
-        return Hints(correlation=params.FIX_CORRELATION, bias_m=params.FIX_BIAS_M, sharpness_per_m=1 / radius95_m)
+        return Hints(
+            correlation=params.FIX_CORRELATION,
+            bias_m=params.FIX_BIAS_M,
+            sharpness_per_m=1 / radius95_m,
+            smoothed_widening=params.SMOOTHED_FIXES_RADIUS,
+        )
 
     def _is_checked(self, fix: Position) -> bool:
         """Whether another kind of measurement is coming in, which can tell a faulty receiver."""
