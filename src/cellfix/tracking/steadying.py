@@ -8,7 +8,7 @@ import numpy as np
 
 from cellfix.site.frame import Floats, wrap_deg
 from cellfix.tracking import params
-from cellfix.tracking.rows import AZIMUTH, LAT, LON, MAJOR, MINOR, TIME
+from cellfix.tracking.rows import AZIMUTH, LAT, LON, MAJOR, MINOR, SPEED, TIME
 
 _M_PER_DEG = 111_200  # near enough for steps and shifts of a few metres
 _LEAST_STEP_S = 0.05  # keeps the equations well conditioned
@@ -37,9 +37,11 @@ def steadied(rows: Floats) -> Floats:
         len(span_s),
     )
     measured_mps2, bend_mps2 = acceleration_mps2(shift_m), np.zeros((bends, 1))
+    # The same bend at twice the speed takes four times the acceleration.
+    squared_paces = np.maximum(rows[1:-1, [SPEED]] / params.WALK.pace_mps, 1) ** 2
     # Reweighted least squares, which stiffens by degrees so that noise is not taken for a turn.
     for steady_mps2 in np.geomspace(*params.STEADY_MPS2, params.STEADYING_PASSES):
-        stiffness = params.STEADINESS * span_s[:, None] / (bend_mps2**2 + steady_mps2**2)
+        stiffness = params.STEADINESS * span_s[:, None] / (bend_mps2**2 + (squared_paces * steady_mps2) ** 2)
         bands, pull = anchors.copy(), np.zeros_like(shift_m)
         for row in range(3):
             pull[row : row + bends] -= stiffness * stencil[row] * measured_mps2
