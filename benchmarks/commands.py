@@ -107,6 +107,11 @@ JOBS = {
         "from cellfix.workflows.csi_train import *; import cellfix.csi.training",
         "train_csi('traced.h5', 'again.model', Recipe(epochs=1))",
     ),
+    "csi train, 15 s allowed": (
+        "csi train traced.h5 --minutes 0.25 -o timed.model",
+        "from cellfix.workflows.csi_train import *; import cellfix.csi.training",
+        "train_csi('traced.h5', 'again.model', Recipe(minutes=0.25))",
+    ),
     "csi locate": (
         "csi locate csi.npy --model a.model -o located.csv",
         "from cellfix.workflows.csi_locate import *",

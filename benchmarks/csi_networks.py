@@ -24,6 +24,7 @@ from cellfix.csi.dataset import Dataset
 from cellfix.csi.export import restore_network
 from cellfix.csi.locator import Locator
 from cellfix.csi.model import Model, load_model
+from cellfix.csi.networks import network_class
 from cellfix.csi.networks.cumulative import CumulativeNetwork
 from cellfix.csi.recipe import EPOCH_SAMPLES
 from cellfix.csi.training import train
@@ -66,9 +67,17 @@ def evaluate(model: Model, test: Dataset) -> dict[str, np.ndarray]:
     return {name: np.concatenate(values) for name, values in parts.items()}
 
 
+def settings_for(name: str, words: list[str]) -> list[str]:
+    """Those of `--set`, less the options that only other networks have."""
+    options = {each: set(network_class(each).Options.model_fields) for each in LABELS}
+    foreign = set().union(*options.values()) - options[name]
+    return [word for word in words if word.partition("=")[0] not in foreign]
+
+
 def run_network(name: str, seed: int, arguments: argparse.Namespace, training: Dataset, test: Dataset) -> Result:
     budget = f"{arguments.epochs}epochs" if arguments.epochs else f"{arguments.minutes:g}min"
-    label = "-".join([name, *["full"] * arguments.full_size, *arguments.set, budget, str(len(training))])
+    settings = settings_for(name, arguments.set)
+    label = "-".join([name, *["full"] * arguments.full_size, *settings, budget, str(len(training))])
     model_file = arguments.work / f"{label}-seed{seed}.model"
     scores_file, checkpoint = model_file.with_suffix(f".{len(test)}.npz"), model_file.with_suffix(".checkpoint")
     if not model_file.exists():
@@ -76,7 +85,7 @@ def run_network(name: str, seed: int, arguments: argparse.Namespace, training: D
         limit = {"epochs": arguments.epochs, "minutes": arguments.minutes}
         options = FULL_SIZE.get(name, {}) if arguments.full_size else {}
         scores_file.unlink(missing_ok=True)
-        recipe = recipe_with(arguments.set, options, network=name, impairments=None, seed=seed, **limit)
+        recipe = recipe_with(settings, options, network=name, impairments=None, seed=seed, **limit)
         train(training, recipe, checkpoint=checkpoint).save(model_file)
         checkpoint.unlink()
     model = load_model(model_file)

@@ -7,6 +7,8 @@ import numpy as np
 import trials
 from scipy.stats import sem
 
+from cellfix.tracking import params
+
 NEVER = 1e9
 PARTS = {  # the trial in which it should matter most, and the parameters that switch it off
     "Vehicles": ("bus", {"WALK.switch_rate": 0.0, "LEAST_SHARE_IN_SEARCH": 0.0}),
@@ -41,6 +43,7 @@ PARTS = {  # the trial in which it should matter most, and the parameters that s
     "A bound on each site's evidence": ("stale", {"SITE_INFLUENCE_LOG_ODDS": NEVER}),
     "Doubting the start": ("wrong-start", {"WRONG_START_SHARE": 0.0}),
     "Weighted new particles": ("cut", {"CHALLENGE_LOG_ODDS": NEVER}),
+    "The second half of the particles": ("car", {"PARTICLES": params.PARTICLES // 2}),
     "Receiver faults": ("reflected", {"FAULT_RATE": 0.0, "FAULT_AFTER_JUMP": 0.0}),
     "Frozen receivers": ("frozen", {"FROZEN_ODDS": (1e-20, 1e-20)}),
     "New particles at rejected fixes": ("gnss-cut", {"FAULT_CHALLENGE": 0.0}),

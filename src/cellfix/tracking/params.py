@@ -38,7 +38,7 @@ SEARCH_SPREAD_M = 20.0
 # The radius is the cloud's own 95% radius times a factor for live or smoothed rows, and less on independent beams
 
 LIVE_RADIUS = 1.08  # fitted
-SMOOTHED_RADIUS = 0.901  # fitted
+SMOOTHED_RADIUS = 0.908  # fitted
 SMOOTHED_FIXES_RADIUS = 1.1  # fitted; times that, while fixes come in: both passes share their drift
 INDEPENDENT_RADIUS = 0.748  # fitted
 MAP_RADIUS_SCALES = (1.0, 3.0)  # the least and most that a map's held-out passes may multiply it by

@@ -148,7 +148,7 @@ def _seed(
         to_east, to_north = unit_vector(uniform(key, counter))
         pose = (x + frame[0], y + frame[1], np.float64(to_east), np.float64(to_north))
         near = nearest_node(graph.block, graph.place, graph.spacing_m, SQUARES_PER_BLOCK * graph.spacing_m, pose)
-        if near >= 0 and len(graph.traffic) and uniform(key, counter + 1) > 2 * params.RADIO_WRONG_WAY_SHARE:
+        if near >= 0 and len(graph.traffic) and uniform(key, counter + 1) > 2 * params.WRONG_WAY_SHARE:
             near &= ~1
         node = nodes[i] if i < len(nodes) else near
         usual = graph.usual[0]
