@@ -37,7 +37,6 @@ PARTS = {  # the trial in which it should matter most, and the parameters that s
     "Sites switched off": ("off-air", {"OFF_AIR_ODDS": 0.0}),
     "Keeping out of buildings": ("poor-gnss-alone", {"INDOOR_PENALTY_PER_S": 0.0, "COVERED_PENALTY_PER_S": 0.0}),
     "Passable footprints": ("roof", {"WALL_LOG_ODDS": NEVER}),
-    "Sites heard through footprints": ("roof", {"SIGHT_WORTH": NEVER}),
     "A common azimuth error": ("azimuths", {"COMMON_ERROR_SHARE": 1e-30}),
     "Turned and misplaced sites": ("stale", {"TURNED_SITE_SHARE": 1e-20, "MISPLACED_SITE_SHARE": 1e-20}),
     "A bound on each site's evidence": ("stale", {"SITE_INFLUENCE_LOG_ODDS": NEVER}),

@@ -260,10 +260,10 @@ def test_a_site_that_appears_favours_the_particles_that_just_came_into_its_sight
     particles.state[MOVING], particles.state[NORTH_MPS] = 1, -2
     particles.state[NORTH] = np.resize([20, 7, -2.5], COUNT)  # still hidden, just in sight, and long in sight
     near, far = model.chance_at(60), params.HEARD_FAR_AWAY
-    hidden, random = far + 0.1 * (near - far), np.random.default_rng(0)
+    hidden, random = far + model.leak * (near - far), np.random.default_rng(0)
     luck, new_luck, redraw = random.random((3, 400_000, 1))
     silent, heard = luck > [hidden, hidden, near], np.where(redraw < 0.7, luck, new_luck) < [hidden, near, near]
-    found = model.likelihood(particles, site, Presence(True, False, 2.5, 0.7), 1.0, 0.1, None).log_likelihood
+    found = model.likelihood(particles, site, Presence(True, False, 2.5, 0.7), 1.0).log_likelihood
     assert np.exp(found[:3]) == pytest.approx((silent & heard).sum(0) / silent.sum(0), rel=0.04)
     assert found.argmax() == 1
 
@@ -278,11 +278,6 @@ def a_log_of_the_serving_cell_says_nothing_of_a_farther_site(town):
 @part(OFF_AIR_ODDS=0.0)
 def a_site_that_stays_silent_is_off(town):
     return odds_after_detections(World.of(panels((-30, 0)), town.map), [(250, 0), (0, 0)], [], 30)
-
-
-@part(SIGHT_WORTH=NEVER)
-def a_site_that_goes_on_being_heard_is_not_hidden(town):
-    return odds_after_detections(crossroads(panels((-60, 0)), town.map), [(0, 0), (0, 60)], [0], 30)
 
 
 @part(SITE_INFLUENCE_LOG_ODDS=NEVER)

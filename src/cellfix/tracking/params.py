@@ -291,7 +291,6 @@ REACH_PRIOR_SPREAD = 0.6  # of its logarithm
 LEARNS_WITHIN_M = 15.0  # a radius at which half as much is learned
 HEARD_FAR_AWAY = 0.003
 LEAST_HEARD_OUT_OF_SIGHT = 0.02
-SIGHT_WORTH = 2.4  # fitted ×2; in detections: the footprints' worth, against a site that is heard from behind them
 OFF_AIR_ODDS = 0.05
 SURPRISING_DETECTION = 0.17  # fitted ×2
 MOST_SILENT_SITES = 10

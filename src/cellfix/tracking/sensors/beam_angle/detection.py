@@ -78,14 +78,14 @@ class DetectionModel:
         self._unapplied = 0.0
 
     def likelihood(
-        self, particles: Particles, site: Site, presence: Presence, exponent: float, leak: float, serving: Site | None
+        self, particles: Particles, site: Site, presence: Presence, exponent: float, serving: Site | None = None
     ) -> Detection:
         """Of a site's being heard or not. Out of sight, it is heard `leak` times as often.
 
         A log of the `serving` site alone would show this one only if it were the stronger.
         """
         rival_m = (serving.east_m, serving.north_m) if serving else (_FAR_M, _FAR_M)
-        link = site.east_m, site.north_m, *rival_m, leak, params.STRONGER_SLOPE
+        link = site.east_m, site.north_m, *rival_m, self.leak, params.STRONGER_SLOPE
         arrays = particles.state, *particles.sample(), particles.index, particles.scratch, site.sight_m, self.in_sight
         chance, in_sight, stronger, unlike = _likelihood(*arrays, link, (*map(float, presence), float(exponent)))
         return Detection(chance, in_sight, stronger, particles.scratch[0] if unlike else None)

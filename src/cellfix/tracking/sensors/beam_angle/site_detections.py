@@ -18,7 +18,6 @@ class SiteDetections:
     model: DetectionModel
     sheet: SheetErrors
     influence: SiteInfluence
-    heard_hidden: dict[int, float] = field(default_factory=dict)  # detections from out of sight, by site
     # By row of the cell sheet, since the last update: the time of the last step at which it was heard.
     heard_s: dict[int, float] = field(default_factory=dict)
     off_air_odds: dict[int, float] = field(default_factory=dict)  # of the silent sites
@@ -64,24 +63,20 @@ class SiteDetections:
             # Sheets list sites that are switched off. One that stays silent where it should be heard stops counting.
             odds = self.off_air_odds.get(site.key, params.OFF_AIR_ODDS)
             presence, exponent = self._presence(site, False), params.SILENCE_EXPONENT * mobility / (1 + odds)
-            found = model.likelihood(particles, site, presence, exponent, model.leak, serving)
+            found = model.likelihood(particles, site, presence, exponent, serving)
             self.influence.weigh(particles, site.key, found.log_likelihood)
             off_air[site.key] = min(odds / (1 - found.chance) ** fresh, 1e6)
             model.learn(site.distance_m(cloud), found.in_sight, False, trust * found.stronger)
         self.off_air_odds = off_air if in_reach else self.off_air_odds
         self.last = {key: last for key, last in self.last.items() if key in around.site_of}
-        self.heard_hidden = {key: count for key, count in self.heard_hidden.items() if key in around.site_of}
         return lost_log_odds
 
     def _weigh_heard(self, particles: Particles, site: Site, mobility: float, trust: float) -> float:
         cloud, model, presence = particles.predicted, self.model, self._presence(site, True)
-        # A footprint may be an open roof, or the site may stand elsewhere. Then it goes on being heard.
-        hidden, listed = self.heard_hidden.get(site.key, 0.0), 1 - self.sheet.misplaced_share(site.key)
-        leak = (params.SIGHT_WORTH * model.leak + hidden) / (params.SIGHT_WORTH + hidden)
+        listed = 1 - self.sheet.misplaced_share(site.key)  # the chance that it stands where the sheet says
         exponent, fresh = params.HEARING_EXPONENT * mobility * listed, mobility * (1 - presence.kept)
-        chance, in_sight, _, log_likelihood = model.likelihood(particles, site, presence, exponent, leak, None)
+        chance, in_sight, _, log_likelihood = model.likelihood(particles, site, presence, exponent)
         self.influence.weigh(particles, site.key, log_likelihood)
-        self.heard_hidden[site.key] = hidden + fresh * leak * (1 - in_sight) / (leak * (1 - in_sight) + in_sight)
         model.learn(range_m := site.distance_m(cloud), in_sight, True, trust * listed)
         range_m -= cloud.radius95_m / 3
         if (if_nearer := model.chance_at(range_m - params.MISPLACED_BY_M) / model.chance_at(range_m)) > 2:
