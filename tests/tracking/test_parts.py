@@ -228,12 +228,14 @@ def beams_that_stop_changing_mean_a_stop(town):
     return cellfix.track(log, scenario.city.cells, town.map, fixes=scenario.start).table["speed_mps"][-1]
 
 
-def odds_after_detections(world, places_m, heard, rounds):
+def odds_after_detections(world, places_m, heard, rounds, lone_hearings=0):
     """For the first of two places against the second, from the last round alone, after hearing these sites."""
     particles = blank_cloud()
     sites = SiteDetections(DetectionModel(), SheetErrors(), SiteInfluence(particles))
     particles.state[: NORTH + 1] = np.repeat(np.transpose(places_m), COUNT // 2, axis=1)
     particles.predicted = AT_REST._replace(radius95_m=100)
+    for _ in range(lone_hearings):
+        sites.model.count_heard(1)
     around = Neighbourhood(world, FRAME, ground_around(world, FRAME))
     for _ in range(rounds):
         particles.log_weight[:] = 0
@@ -272,7 +274,7 @@ def test_a_site_that_appears_favours_the_particles_that_just_came_into_its_sight
 def a_log_of_the_serving_cell_says_nothing_of_a_farther_site(town):
     """Both places are 50 m from the serving site. The other is within reach of the second alone, but farther."""
     world = World.of(panels((0, 0), (-40, 110)), town.map)
-    return abs(np.log(odds_after_detections(world, [(35, -35), (35, 35)], [0], 12)))
+    return abs(np.log(odds_after_detections(world, [(35, -35), (35, 35)], [0], 1, lone_hearings=12)))
 
 
 @part(OFF_AIR_ODDS=0.0)
