@@ -36,7 +36,7 @@ def test_it_is_within_a_factor_of_two_of_the_mixture(count):
     assert np.abs(np.log(after(reports(count)) * mixture.sum() / mixture)).max() < np.log(2)
 
 
-def test_sites_count_in_full_while_many_are_heard():
+def test_a_further_site_counts_in_full_until_another_has_gone():
     exact, full = np.exp(reports(20).sum(0)), params.BOUNDED_SITES
     assert after(reports(20), full) == pytest.approx(exact / exact.sum(), rel=1e-2)
     assert after(reports(20), full, params.SITE_IS_GONE_AFTER_S) == pytest.approx(after(reports(20)), rel=1e-3)

@@ -165,7 +165,7 @@ OPAQUE_DEPTH_M = 0.8  # footprints and pole positions are not exact enough to bl
 WALL_INFLUENCE_M = 20
 SHORTEST_GUIDING_WALL_M = 4.0
 OFF_ROUTE_SHARE = 0.01
-WRONG_WAY_SHARE = 0.1  # of devices on a route
+WRONG_WAY_SHARE = 0.1  # of devices on any map's routes
 ROUTE_MEMORY_PER_M2 = 5.5  # times the squared width: the travel over which a device drifts across a route
 
 # Position fixes
@@ -386,7 +386,7 @@ OFFSET_SETTLING_SCANS = 15.0  # fresh ones, before an offset is reported
 MOST_LOST_LOG_ODDS_PER_SCAN = 4.0
 WRONG_WAY_WIDTHS = 1.0  # of the kernel, added to the radius of a device that goes against the survey
 OPPOSITE_LANE_M = 12.0  # and at least this
-RADIO_WRONG_WAY_SHARE = 0.25  # of new particles
+RADIO_WRONG_WAY_SHARE = 0.25  # of the particles drawn from a scan
 RADIO_SEARCH_TRANSMITTERS = 24
 RADIO_SEARCH_EXPONENT = 0.5  # of the last scan, in choosing where to look
 NOTABLE_OFFSET_DB = 4.0

@@ -13,7 +13,7 @@ from cellfix.tracking.vector_math import Column, exp, log
 
 
 class SiteInfluence:
-    """Keeps those sums for a few sites. Where more are heard at once, they outvote a wrong one."""
+    """Keeps those sums for a few sites. Where more are heard at once, they outvote a wrong one anyway."""
 
     def __init__(self, particles: Particles) -> None:
         rows = particles.add_rows(params.BOUNDED_SITES)
@@ -37,9 +37,8 @@ class SiteInfluence:
     def weigh(self, particles: Particles, key: int, gain: Column | None, static_log_odds: float = 0.0) -> None:
         """Weigh each particle by the log likelihood of its place. That the device stands still needs no place."""
         if gain is not None:
-            row = self._rows.get(key, -1)
             arrays = particles.state, particles.log_weight, particles.weight, gain
-            _weigh(*arrays, row, static_log_odds, params.SITE_INFLUENCE_LOG_ODDS)
+            _weigh(*arrays, self._rows.get(key, -1), static_log_odds, params.SITE_INFLUENCE_LOG_ODDS)
 
 
 @borrowing_kernel
